@@ -1,0 +1,16 @@
+"""n:m sparsity: `n` weights are kept in each run of `m` along a layer's input axis."""
+
+from paddlejax.asp._masks import calculate_density, check_sparsity, create_mask
+from paddlejax.asp._prune import prune_model
+from paddlejax.asp._sparsify import SparsifyState, decorate, get_masks, sparsify
+
+__all__ = [
+    "SparsifyState",
+    "calculate_density",
+    "check_sparsity",
+    "create_mask",
+    "decorate",
+    "get_masks",
+    "prune_model",
+    "sparsify",
+]

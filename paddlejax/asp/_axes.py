@@ -1,0 +1,73 @@
+"""Which leaves are pruned, and along which axes. A wrong axis would go unnoticed, so none is guessed."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import jax.numpy as jnp
+
+from paddlejax._checks import is_integer, listing
+from paddlejax._globs import Selector, select
+from paddlejax._paths import PyTree, leaves_by_path, tags_by_path
+
+NOTHING_TO_PRUNE = (
+    "There is nothing to prune: every leaf is excluded, has fewer than m inputs, or is not a known"
+    " kind of weight. Name the weights with axes={glob: (input_axis, output_axis)}."
+)
+
+
+def as_globs(exclude: str | Iterable[str]) -> tuple[str, ...]:
+    globs = (exclude,) if isinstance(exclude, str) else exclude
+    if isinstance(globs, Iterable):
+        globs = tuple(globs)
+        if all(isinstance(glob, str) for glob in globs):
+            return globs
+    raise TypeError(f"exclude takes globs of dotted paths, such as ['fc']; got {exclude!r}.")
+
+
+def prunable_axes(
+    params: PyTree, m: int, exclude: Sequence[str], axes: Selector
+) -> dict[str, tuple[int, int]]:
+    """The `(input_axis, output_axis)`, both negative, of each leaf to prune."""
+    excluded = select("exclude", dict.fromkeys(exclude, True), params)
+    stated = tags_by_path(params) | select("axes", axes, params)
+    found, unknown = {}, []
+    for path, leaf in leaves_by_path(params).items():
+        shape = jnp.shape(leaf) if hasattr(leaf, "shape") else ()
+        if path in excluded or len(shape) < 2:
+            continue
+        owner, _, name = path.rpartition(".")
+        if path in stated:
+            pair = stated[path]
+        elif name == "kernel" and (len(shape) == 2 or (len(shape) == 4 and "conv" in owner.lower())):
+            pair = (-2, -1)
+        else:
+            pair = None
+            if name in ("kernel", "weight"):
+                unknown.append(f"{path} {shape}")
+        if pair is not None:
+            input_axis, output_axis = _from_the_end(path, pair, shape)
+            if shape[input_axis] >= m:
+                found[path] = (input_axis, output_axis)
+    if unknown:
+        example = unknown[0].rpartition(" (")[0]
+        raise ValueError(
+            f"Cannot tell the input axis of {listing(unknown, 40)}. Pass"
+            f" axes={{{example!r}: (input_axis, output_axis), ...}}, with None to keep one dense:"
+            " (-2, -1) for [..., in, out], (-1, -2) for [out, in], (-3, -4) for [out, in, kh, kw]."
+        )
+    return found
+
+
+def _from_the_end(path: str, pair: Any, shape: tuple[int, ...]) -> tuple[int, int]:
+    rank = len(shape)
+    if (
+        isinstance(pair, Sequence)
+        and len(pair) == 2
+        and all(is_integer(axis) and -rank <= axis < rank for axis in pair)
+        and pair[0] % rank != pair[1] % rank
+    ):
+        return int(pair[0]) % rank - rank, int(pair[1]) % rank - rank
+    raise ValueError(
+        f"axes for {path} must be None or two different axes (input_axis, output_axis) of its"
+        f" shape {shape}, got {pair!r}."
+    )

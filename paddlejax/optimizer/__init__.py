@@ -1,0 +1,17 @@
+"""Paddle's momentum, master weights and model averaging as optax transformations."""
+
+from paddlejax.optimizer._averaged import averaged_model, averaged_params
+from paddlejax.optimizer._master_weights import MasterWeightsState, master_weights
+from paddlejax.optimizer._model_average import ModelAverageState, model_average
+from paddlejax.optimizer._momentum import MomentumState, momentum
+
+__all__ = [
+    "MasterWeightsState",
+    "ModelAverageState",
+    "MomentumState",
+    "averaged_model",
+    "averaged_params",
+    "master_weights",
+    "model_average",
+    "momentum",
+]

@@ -1,0 +1,63 @@
+"""Reading the averaged parameters out of an optimizer's state."""
+
+from typing import TYPE_CHECKING, TypeVar
+
+import jax
+import jax.numpy as jnp
+import optax
+
+from paddlejax._checks import listing
+from paddlejax._paths import PyTree, with_leaves
+from paddlejax._state import find_states, required_params
+from paddlejax.asp import SparsifyState, get_masks
+from paddlejax.optimizer._model_average import ModelAverageState, window_means
+
+if TYPE_CHECKING:
+    from flax import nnx
+
+Model = TypeVar("Model", bound="nnx.Module")
+
+
+def averaged_params(opt_state: optax.OptState, params: PyTree) -> PyTree:
+    """`params` with each leaf that a `model_average` in `opt_state` tracks replaced by its mean.
+
+    The masks of a `sparsify` in the same state are applied, so a window that began before pruning
+    still gives sparse weights. Before the first update the result equals `params`.
+    """
+    means: dict[str, jax.Array] = {}
+    for state in find_states(opt_state, ModelAverageState, "model_average"):
+        found = window_means(state, params)
+        if twice := sorted(found.keys() & means.keys()):
+            raise ValueError(
+                f"More than one model_average tracks {listing(twice)}."
+                " Pass only the part of the state that holds the one you want."
+            )
+        means |= found
+
+    if find_states(opt_state, SparsifyState):
+        masks = get_masks(opt_state)
+        weights = required_params("sparsify", params, masks) | means
+        means |= {path: jnp.where(mask, weights[path], 0) for path, mask in masks.items()}
+    return with_leaves(params, means)
+
+
+def averaged_model(
+    model: Model, optimizer: "nnx.Optimizer", batch_stats_state: optax.OptState = None
+) -> Model:
+    """A copy of an NNX model with averaged parameters. The model itself is left as it is.
+
+    Args:
+        model: The model in training.
+        optimizer: Its `nnx.Optimizer`, whose transformation holds a `model_average`.
+        batch_stats_state: The state of a second `model_average`, over
+            `nnx.state(model, nnx.BatchStat)`. Without it the copy keeps the latest statistics.
+    """
+    from flax import nnx  # Importing this package must not load Flax.
+
+    # The copy owns its buffers, so it outlives a step that donates the model's.
+    graph, variables = nnx.split(model)
+    copy = nnx.merge(graph, jax.tree.map(jnp.copy, variables))
+    nnx.update(copy, averaged_params(optimizer.opt_state, nnx.state(copy, optimizer.wrt)))
+    if batch_stats_state is not None:
+        nnx.update(copy, averaged_params(batch_stats_state, nnx.state(copy, nnx.BatchStat)))
+    return copy

@@ -1,0 +1,155 @@
+"""Averaging parameters over Paddle's sliding window."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax.typing import ArrayLike
+
+from paddlejax._checks import check_number, concrete, is_inexact, working_dtype
+from paddlejax._globs import Selector, check_selector, select
+from paddlejax._paths import PyTree, leaves_by_path, only_leaves, with_leaves
+from paddlejax._state import as_count, check_state, full_like, required_params, update_if
+
+# A step adds to one buffer only. That sum is moved on this often, which bounds its rounding error.
+# The sums are stored divided by this number, so it is part of the state's format.
+_BLOCK = 32
+
+_Leaves = dict[str, jax.Array]
+
+
+class ModelAverageState(NamedTuple):
+    """Paddle's three counters, and three sums of parameters, each divided by 32.
+
+    The open window's `num_accumulates` steps are in `recent + settled`, and the last closed
+    window's `old_num_accumulates` steps in `previous`.
+    """
+
+    num_updates: jax.Array
+    num_accumulates: jax.Array
+    old_num_accumulates: jax.Array
+    recent: PyTree
+    settled: PyTree
+    previous: PyTree
+
+
+def model_average(
+    average_window_rate: ArrayLike,
+    *,
+    min_average_window: ArrayLike = 10000,
+    max_average_window: ArrayLike = 10000,
+    mask: Selector = None,
+) -> optax.GradientTransformation:
+    """Paddle's `ModelAverage`: track the mean of `params + updates`, and pass the updates on.
+
+    The mean covers the open window and the last closed one. A window closes once its length is
+
+        max(min_average_window, min(max_average_window, trunc(num_updates * average_window_rate)))
+
+    Put this last in a chain, and read the mean with `averaged_params`. `update(None, state, tree)`
+    averages any tree, such as batch-norm statistics. Integer leaves are never averaged.
+
+    Args:
+        average_window_rate: A window's length as a share of all steps so far.
+        min_average_window: The shortest window.
+        max_average_window: The longest window.
+        mask: Per leaf, False to leave it out. Default: True.
+
+    >>> from paddlejax.optimizer import averaged_params
+    >>> average = model_average(0.15, min_average_window=2, max_average_window=4)
+    >>> state = average.init(0.0)
+    >>> for value in (1.0, 2.0, 6.0):
+    ...     _, state = average.update(None, state, value)
+    >>> float(averaged_params(state, value))
+    3.0
+    """
+    check_number("average_window_rate", average_window_rate, 0)
+    check_number("min_average_window", min_average_window, 0)
+    check_number("max_average_window", max_average_window, 1)
+    check_selector("mask", mask)
+    shortest, longest = concrete(min_average_window), concrete(max_average_window)
+    if shortest is not None and longest is not None and shortest > longest:
+        raise ValueError(
+            f"min_average_window ({shortest:.0f}) exceeds max_average_window ({longest:.0f})."
+            " Both default to 10000."
+        )
+
+    def init(params: PyTree) -> ModelAverageState:
+        chosen = select("mask", mask, params)
+        leaves = {
+            path: leaf
+            for path, leaf in leaves_by_path(params).items()
+            if is_inexact(leaf) and chosen.get(path, True)
+        }
+
+        def zeros() -> PyTree:
+            sums = {path: full_like(leaf, 0, working_dtype(leaf)) for path, leaf in leaves.items()}
+            return only_leaves(params, sums)
+
+        # No two fields share a buffer, or the state could not be donated.
+        updates, accumulates, old_accumulates = (jnp.zeros((), jnp.int32) for _ in range(3))
+        return ModelAverageState(updates, accumulates, old_accumulates, zeros(), zeros(), zeros())
+
+    def update(
+        updates: PyTree, state: ModelAverageState, params: PyTree = None
+    ) -> tuple[PyTree, ModelAverageState]:
+        check_state(state, ModelAverageState)
+        recent, settled, previous = _sums(state)
+        weights, steps = required_params("model_average", params, recent), leaves_by_path(updates)
+        for path, total in recent.items():
+            weight = optax.apply_updates(weights[path], steps[path]) if path in steps else weights[path]
+            recent[path] = total + jnp.asarray(weight, total.dtype) * (1 / _BLOCK)
+
+        num_updates = optax.safe_increment(state.num_updates)
+        length = optax.safe_increment(state.num_accumulates)
+        # Paddle takes this product in float32, and a wider one would close some windows early.
+        share = num_updates.astype(jnp.float32) * jnp.asarray(average_window_rate, jnp.float32)
+        closes = (length >= as_count(min_average_window)) & (
+            length >= jnp.minimum(as_count(max_average_window), share.astype(jnp.int32))
+        )
+        _, recent, settled, previous = update_if(
+            _settle, closes | (length % _BLOCK == 0), (closes, recent, settled, previous)
+        )
+        return updates, ModelAverageState(
+            num_updates,
+            jnp.where(closes, 0, length),
+            jnp.where(closes, length, state.old_num_accumulates),
+            with_leaves(state.recent, recent),
+            with_leaves(state.settled, settled),
+            with_leaves(state.previous, previous),
+        )
+
+    return optax.GradientTransformation(init, update)
+
+
+def window_means(state: ModelAverageState, params: PyTree) -> _Leaves:
+    """The mean of each leaf that `state` tracks, in its parameter's dtype."""
+    recent, settled, previous = _sums(state)
+    weights = required_params("model_average", params, recent)
+    steps = sum(jax.tree.leaves((state.num_accumulates, state.old_num_accumulates)))
+    means = {}
+    for path in recent:
+        mean = (recent[path] + settled[path] + previous[path]) / jnp.maximum(steps, 1) * _BLOCK
+        weight = weights[path]
+        means[path] = jnp.where(steps > 0, mean.astype(jnp.result_type(weight)), weight)
+    return means
+
+
+def _sums(state: ModelAverageState) -> tuple[_Leaves, _Leaves, _Leaves]:
+    return leaves_by_path(state.recent), leaves_by_path(state.settled), leaves_by_path(state.previous)
+
+
+def _settle(
+    carry: tuple[jax.Array, _Leaves, _Leaves, _Leaves],
+) -> tuple[jax.Array, _Leaves, _Leaves, _Leaves]:
+    """Move `recent` into `settled`, or both into `previous` if the window closes."""
+    closes, recent, settled, previous = carry
+    for path in recent:
+        total = settled[path] + recent[path]
+        # What the addition rounded away stays behind for the next block, as in Kahan's sum.
+        remainder = recent[path] - (total - settled[path])
+        recent[path] = jnp.where(closes | ~jnp.isfinite(total), 0, remainder)
+        settled[path] = jnp.where(closes, 0, total)
+        previous[path] = jnp.where(closes, total, previous[path])
+    return closes, recent, settled, previous
