@@ -1,0 +1,1 @@
+"""Softmax cross-entropy: one API, a plain XLA form, and one file for each kernel."""
