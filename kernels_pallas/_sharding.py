@@ -15,7 +15,9 @@ def _mesh(x: jax.Array) -> AbstractMesh:
 
 
 def _axes(mesh: AbstractMesh, kind: AxisType) -> tuple[str, ...]:
-    return tuple(name for name, its in zip(mesh.axis_names, mesh.axis_types, strict=True) if its == kind)
+    return tuple(
+        name for name, its in zip(mesh.axis_names, mesh.axis_types, strict=True) if its == kind
+    )
 
 
 def rows_are_local(x: jax.Array) -> bool:

@@ -62,3 +62,15 @@ def listing(names: Iterable[object], limit: int = 8) -> str:
     texts = [str(name) for name in names]
     rest = f" and {len(texts) - limit} more" if len(texts) > limit else ""
     return ", ".join(texts[:limit]) + rest
+
+
+def check_shape(name: str, value: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
+    array = jnp.asarray(value)
+    if array.shape != shape:
+        raise ValueError(f"{name} must have shape {shape}, got {array.shape}.")
+    return array
+
+
+def as_floating(x: ArrayLike) -> jax.Array:
+    """`x` itself, or in the default float type if it holds integers."""
+    return jnp.asarray(x, jnp.result_type(x if hasattr(x, "dtype") else jnp.asarray(x), float))

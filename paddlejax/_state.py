@@ -30,7 +30,9 @@ def as_count(value: ArrayLike) -> jax.Array:
 
 def check_state(state: Any, kind: type) -> None:
     if not isinstance(state, kind):
-        raise TypeError(f"Expected a {kind.__name__}, got a {type(state).__name__}. {_RESTORE_HINT}")
+        raise TypeError(
+            f"Expected a {kind.__name__}, got a {type(state).__name__}. {_RESTORE_HINT}"
+        )
 
 
 def find_states(opt_state: PyTree, kind: type[State], maker: str | None = None) -> list[State]:

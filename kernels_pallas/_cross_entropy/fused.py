@@ -8,7 +8,6 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
 from kernels_pallas import _dispatch, _sharding

@@ -89,7 +89,9 @@ def row_sums(
                 0, windows.whole, lambda i, lanes: add_window(i * windows.width, lanes), lanes
             )
         if (start := windows.last_start) is not None:
-            lanes = add_window(start, lanes, windows.columns(start) >= windows.whole * windows.width)
+            lanes = add_window(
+                start, lanes, windows.columns(start) >= windows.whole * windows.width
+            )
 
         maximum = lanes.maximum.max()
         sum_refs[0][row] = maximum

@@ -12,7 +12,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-
 # Where a running maximum starts. From -inf, its difference with a masked logit would be NaN.
 LOWEST = float(jnp.finfo(jnp.float32).min)
 
@@ -67,9 +66,7 @@ def from_sums(
     return jnp.where(targets < 0, 0, loss), jnp.where(targets < 0, 0, sums.sum_offset / classes)
 
 
-def gradient_of(
-    x: jax.Array, column: jax.Array, target: jax.Array, row: RowGradient
-) -> jax.Array:
+def gradient_of(x: jax.Array, column: jax.Array, target: jax.Array, row: RowGradient) -> jax.Array:
     """The gradient at these columns. An ignored row gives zeros even if it holds NaN."""
     gradient = row.scale * jnp.exp(x - row.maximum) + row.floor
     gradient = jnp.where(column == target, gradient - row.peak, gradient)

@@ -13,7 +13,9 @@ _MIN_WINDOWS = 16
 
 
 @functools.partial(jax.jit, static_argnames="smooth")
-def loss_terms(logits: jax.Array, targets: jax.Array, *, smooth: bool) -> tuple[jax.Array, jax.Array]:
+def loss_terms(
+    logits: jax.Array, targets: jax.Array, *, smooth: bool
+) -> tuple[jax.Array, jax.Array]:
     return _loss_terms(logits, targets, smooth)
 
 
@@ -79,7 +81,9 @@ def _loss_terms_jvp(
     logits, targets = primals
     result, sums = _terms_and_sums(logits, targets, smooth)
     classes, dtype = logits.shape[-1], sums.maximum.dtype
-    softmax = jnp.exp(logits.astype(dtype) - sums.maximum[..., None] - jnp.log(sums.sum_exp)[..., None])
+    softmax = jnp.exp(
+        logits.astype(dtype) - sums.maximum[..., None] - jnp.log(sums.sum_exp)[..., None]
+    )
     one_hot = (jnp.arange(classes) == targets[..., None]).astype(dtype)
     tangent = tangents[0].astype(dtype)
 

@@ -38,7 +38,9 @@ def prunable_axes(
         owner, _, name = path.rpartition(".")
         if path in stated:
             pair = stated[path]
-        elif name == "kernel" and (len(shape) == 2 or (len(shape) == 4 and "conv" in owner.lower())):
+        elif name == "kernel" and (
+            len(shape) == 2 or (len(shape) == 4 and "conv" in owner.lower())
+        ):
             pair = (-2, -1)
         else:
             pair = None

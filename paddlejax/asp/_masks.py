@@ -23,7 +23,9 @@ def check_pattern(n: int, m: int, mask_algo: str) -> None:
             " static for jax.jit, and give optax.inject_hyperparams static_args=('n', 'm')."
         )
     if not 1 <= n <= m:
-        raise ValueError(f"n is the number kept in each run of m, so 1 <= n <= m; got n={n}, m={m}.")
+        raise ValueError(
+            f"n is the number kept in each run of m, so 1 <= n <= m; got n={n}, m={m}."
+        )
     if mask_algo != "mask_1d" and m > _MAX_TILE:
         raise ValueError(f"{mask_algo} takes m up to {_MAX_TILE}, got m={m}.")
 

@@ -98,7 +98,9 @@ def model_average(
         recent, settled, previous = _sums(state)
         weights, steps = required_params("model_average", params, recent), leaves_by_path(updates)
         for path, total in recent.items():
-            weight = optax.apply_updates(weights[path], steps[path]) if path in steps else weights[path]
+            weight = (
+                optax.apply_updates(weights[path], steps[path]) if path in steps else weights[path]
+            )
             recent[path] = total + jnp.asarray(weight, total.dtype) * (1 / _BLOCK)
 
         num_updates = optax.safe_increment(state.num_updates)
@@ -137,7 +139,11 @@ def window_means(state: ModelAverageState, params: PyTree) -> _Leaves:
 
 
 def _sums(state: ModelAverageState) -> tuple[_Leaves, _Leaves, _Leaves]:
-    return leaves_by_path(state.recent), leaves_by_path(state.settled), leaves_by_path(state.previous)
+    return (
+        leaves_by_path(state.recent),
+        leaves_by_path(state.settled),
+        leaves_by_path(state.previous),
+    )
 
 
 def _settle(

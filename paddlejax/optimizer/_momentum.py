@@ -78,7 +78,9 @@ def momentum(
     l1, l2, damping = (None if concrete(x) == 0 else x for x in (l1_decay, weight_decay, dampening))
 
     def multipliers(tree: PyTree) -> tuple[dict[str, Any], dict[str, Any]]:
-        return _multipliers("decay_mask", decay_mask, tree), _multipliers("lr_scale", lr_scale, tree)
+        return _multipliers("decay_mask", decay_mask, tree), _multipliers(
+            "lr_scale", lr_scale, tree
+        )
 
     def init(params: PyTree) -> MomentumState:
         multipliers(params)  # A mistyped glob fails here rather than at the first update.

@@ -1,0 +1,5 @@
+"""The `paddlejax` command."""
+
+from paddlejax.cli._main import main
+
+__all__ = ["main"]

@@ -1,0 +1,98 @@
+"""Running a command and printing its results."""
+
+import argparse
+import dataclasses
+import logging
+import os
+import sys
+import unicodedata
+from collections.abc import Sequence
+
+from paddlejax.cli import _parser
+from paddlejax.training.errors import UserError
+from paddlejax.training.settings import Settings
+
+_TRAIN_EXTRA = {"PIL", "matplotlib", "safetensors", "sklearn", "tqdm"}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run the command line, and return its exit status: 2 for a user's mistake."""
+    arguments = _parser.build().parse_args(argv)
+    notes = logging.StreamHandler()
+    notes.setFormatter(_Note())
+    logging.getLogger("paddlejax").addHandler(notes)
+    try:
+        {"train": _train, "predict": _predict}[arguments.command](arguments)
+        sys.stdout.flush()
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except (UserError, OSError) as error:
+        return _fail(str(error))
+    except ModuleNotFoundError as error:
+        if str(error.name).partition(".")[0] not in _TRAIN_EXTRA:
+            raise
+        return _fail(f"{error.name} is missing. Install the train extra: pip install '.[train]'.")
+    except KeyboardInterrupt:
+        print("paddlejax: interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        logging.getLogger("paddlejax").removeHandler(notes)
+    return 0
+
+
+class _Note(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"paddlejax: note: {_printable(record.getMessage())}"
+
+
+def _fail(message: str) -> int:
+    print(f"paddlejax: error: {_printable(message)}", file=sys.stderr)
+    return 2
+
+
+def _printable(text: str) -> str:
+    """Escape what would break a row or steer a terminal, such as a tab in a file's name."""
+    escaped = "".join(
+        ascii(char)[1:-1] if unicodedata.category(char) in ("Cc", "Cs", "Zl", "Zp") else char
+        for char in text
+    )
+    encoding = sys.stdout.encoding or "utf-8"
+    return escaped.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def _train(arguments: argparse.Namespace) -> None:
+    from paddlejax.training import jobs  # Late, so that --help need not wait for JAX.
+
+    settings = Settings(
+        **{f.name: getattr(arguments, f.name) for f in dataclasses.fields(Settings)}
+    )
+    metrics = jobs.train(
+        arguments.data,
+        arguments.out,
+        settings,
+        layout=arguments.data_format,
+        image_size=arguments.image_size,
+        overwrite=arguments.overwrite,
+    )
+    images = metrics["images"]
+    print(
+        f"{metrics['settings']['model']}, {images['train']} training and {images['held_out']}"
+        f" held-out images, {metrics['seconds']:.0f} s on {metrics['device']}\n"
+    )
+    print(f"{'model':<10}{'accuracy':>9}{'density':>9}")
+    for name, accuracy in metrics["accuracy"].items():
+        if accuracy is not None:
+            print(f"{name:<10}{accuracy:>9.2%}{1 if name == 'dense' else metrics['density']:>9.2f}")
+    print(f"\nWrote {', '.join(jobs.RUN_FILES)} to {_printable(str(arguments.out))}")
+
+
+def _predict(arguments: argparse.Namespace) -> None:
+    from paddlejax.training import jobs
+
+    predictions = jobs.predict(arguments.run, arguments.data, layout=arguments.data_format)
+    for source, name, probability in predictions.rows:
+        print(f"{_printable(source)}\t{_printable(name)}\t{probability:.4f}")
+    if predictions.accuracy is not None:
+        sys.stdout.flush()
+        count = len(predictions.rows)
+        print(f"Accuracy: {predictions.accuracy:.2%} of {count} images", file=sys.stderr)

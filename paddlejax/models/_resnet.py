@@ -1,0 +1,175 @@
+"""Residual networks, laid out and named as in `paddle.vision.models`."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax.typing import ArrayLike, DTypeLike
+
+from paddlejax import nn
+from paddlejax._checks import check_choice, check_count, working_dtype
+from paddlejax.nn import functional as F
+
+
+class _Layers(NamedTuple):
+    """Makes the convolutions and norms of one model."""
+
+    data_format: str
+    dtype: DTypeLike
+    rngs: nnx.Rngs
+
+    def conv_and_norm(
+        self, inputs: int, outputs: int, size: int, stride: int = 1
+    ) -> tuple[nn.Conv2D, nn.BatchNorm2D]:
+        conv = nn.Conv2D(
+            inputs,
+            outputs,
+            size,
+            stride,
+            padding=size // 2,
+            bias_attr=False,
+            data_format=self.data_format,
+            dtype=self.dtype,
+            rngs=self.rngs,
+        )
+        dtype = working_dtype(self.dtype)
+        return conv, nn.BatchNorm2D(outputs, data_format=self.data_format, dtype=dtype)
+
+    def shortcut(self, inputs: int, outputs: int, stride: int) -> nn.Sequential:
+        if stride == 1 and inputs == outputs:
+            return nn.Sequential()
+        return nn.Sequential(*self.conv_and_norm(inputs, outputs, 1, stride))
+
+
+class _BasicBlock(nnx.Module):
+    expansion = 1
+
+    def __init__(self, inputs: int, width: int, stride: int, layers: _Layers) -> None:
+        self.conv1, self.bn1 = layers.conv_and_norm(inputs, width, 3, stride)
+        self.conv2, self.bn2 = layers.conv_and_norm(width, width, 3)
+        self.downsample = layers.shortcut(inputs, width, stride)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = F.relu(self.bn1(self.conv1(x)))
+        return F.relu(self.bn2(self.conv2(y)) + self.downsample(x))
+
+
+class _BottleneckBlock(nnx.Module):
+    expansion = 4
+
+    def __init__(self, inputs: int, width: int, stride: int, layers: _Layers) -> None:
+        self.conv1, self.bn1 = layers.conv_and_norm(inputs, width, 1)
+        self.conv2, self.bn2 = layers.conv_and_norm(width, width, 3, stride)
+        self.conv3, self.bn3 = layers.conv_and_norm(width, width * self.expansion, 1)
+        self.downsample = layers.shortcut(inputs, width * self.expansion, stride)
+
+    def __call__(self, x: jax.Array) -> jax.Array:
+        y = F.relu(self.bn1(self.conv1(x)))
+        y = F.relu(self.bn2(self.conv2(y)))
+        return F.relu(self.bn3(self.conv3(y)) + self.downsample(x))
+
+
+_DEPTHS: dict[int, tuple[type[_BasicBlock | _BottleneckBlock], tuple[int, ...]]] = {
+    18: (_BasicBlock, (2, 2, 2, 2)),
+    20: (_BasicBlock, (3, 3, 3)),
+    34: (_BasicBlock, (3, 4, 6, 3)),
+    50: (_BottleneckBlock, (3, 4, 6, 3)),
+    101: (_BottleneckBlock, (3, 4, 23, 3)),
+    152: (_BottleneckBlock, (3, 8, 36, 3)),
+}
+
+
+class ResNet(nnx.Module):
+    """A ResNet of depth 18, 34, 50, 101 or 152, or of depth 20 for small images.
+
+    ResNet-20 has three stages from 16 channels, a 3x3 stem with no pooling, and projection
+    shortcuts like the others.
+
+    Args:
+        depth: The number of layers.
+        num_classes: The number of logits. With 0 there is no `fc`, and features come out.
+        with_pool: False leaves out the final pooling, for feature maps. It needs `num_classes=0`.
+        in_channels: The images' channels.
+        data_format: `"NCHW"` or `"NHWC"`. The parameters are the same in both.
+        dtype: That of the weights and activations. Batch norm's arrays stay in at least float32.
+        rngs: For the initial weights.
+
+    >>> resnet20(in_channels=1, rngs=nnx.Rngs(0))(jnp.ones((2, 1, 8, 8))).shape
+    (2, 10)
+    """
+
+    def __init__(
+        self,
+        *,
+        depth: int,
+        num_classes: int = 1000,
+        with_pool: bool = True,
+        in_channels: int = 3,
+        data_format: str = "NCHW",
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
+    ) -> None:
+        check_choice("depth", depth, _DEPTHS)
+        check_count("num_classes", num_classes, 0)
+        if num_classes and not with_pool:
+            raise ValueError("with_pool=False gives feature maps, so it needs num_classes=0.")
+        block, counts = _DEPTHS[depth]
+        layers = _Layers(data_format, dtype, rngs)
+
+        small = depth == 20
+        channels = width = 16 if small else 64
+        self.conv1, self.bn1 = layers.conv_and_norm(
+            in_channels, width, *((3, 1) if small else (7, 2))
+        )
+        self.maxpool = nn.Sequential() if small else nn.MaxPool2D(3, 2, 1, data_format=data_format)
+        self.stage_names = tuple(f"layer{i + 1}" for i in range(len(counts)))
+        for stage, (name, count) in enumerate(zip(self.stage_names, counts, strict=True)):
+            blocks = []
+            for position in range(count):
+                blocks.append(block(channels, width, 2 if stage and not position else 1, layers))
+                channels = width * block.expansion
+            setattr(self, name, nn.Sequential(*blocks))
+            width *= 2
+        self.avgpool = nn.AdaptiveAvgPool2D(1, data_format) if with_pool else nn.Sequential()
+        self.fc = nnx.data(
+            nn.Linear(channels, num_classes, dtype=dtype, rngs=rngs) if num_classes else None
+        )
+
+    def __call__(self, images: ArrayLike) -> jax.Array:
+        x = jnp.asarray(images, self.conv1.weight.dtype)
+        x = self.maxpool(F.relu(self.bn1(self.conv1(x))))
+        for name in self.stage_names:
+            x = getattr(self, name)(x)
+        x = self.avgpool(x)
+        return x if self.fc is None else self.fc(jax.lax.collapse(x, 1))
+
+
+def resnet18(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
+    """ResNet-18. The options are those of `ResNet`."""
+    return ResNet(depth=18, num_classes=num_classes, rngs=rngs, **options)
+
+
+def resnet20(*, num_classes: int = 10, rngs: nnx.Rngs, **options: Any) -> ResNet:
+    """ResNet-20, for small images. The options are those of `ResNet`."""
+    return ResNet(depth=20, num_classes=num_classes, rngs=rngs, **options)
+
+
+def resnet34(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
+    """ResNet-34. The options are those of `ResNet`."""
+    return ResNet(depth=34, num_classes=num_classes, rngs=rngs, **options)
+
+
+def resnet50(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
+    """ResNet-50. The options are those of `ResNet`."""
+    return ResNet(depth=50, num_classes=num_classes, rngs=rngs, **options)
+
+
+def resnet101(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
+    """ResNet-101. The options are those of `ResNet`."""
+    return ResNet(depth=101, num_classes=num_classes, rngs=rngs, **options)
+
+
+def resnet152(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
+    """ResNet-152. The options are those of `ResNet`."""
+    return ResNet(depth=152, num_classes=num_classes, rngs=rngs, **options)

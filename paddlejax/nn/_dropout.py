@@ -1,0 +1,44 @@
+"""Dropout."""
+
+from collections.abc import Sequence
+
+import jax
+from flax import nnx
+from jax.typing import ArrayLike
+
+from paddlejax._checks import check_number
+from paddlejax.nn import functional
+from paddlejax.nn._stateless import frozen
+
+
+class Dropout(nnx.Module):
+    """`functional.dropout` with its own stream of keys, forked from `rngs.dropout`.
+
+    `eval()`, on this layer or a model around it, switches it off.
+    """
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        axis: int | Sequence[int] | None = None,
+        mode: str = "upscale_in_train",
+        *,
+        rngs: nnx.Rngs | None = None,
+    ) -> None:
+        check_number("p", p, 0, 1)
+        self.p, self.axis, self.mode = p, frozen(axis), mode
+        self.deterministic = False  # The name that NNX's train() and eval() set.
+        self.rngs = nnx.data(None if rngs is None else rngs["dropout"].fork())
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        key = None
+        if not self.deterministic and self.p > 0:
+            if self.rngs is None:
+                raise ValueError("Dropout needs rngs= to train. Pass nnx.Rngs(0), or call eval().")
+            key = self.rngs()
+        return functional.dropout(x, self.p, self.axis, not self.deterministic, self.mode, key=key)
+
+    def set_view(self, deterministic: bool | None = None) -> None:
+        """The hook of `nnx.view`."""
+        if deterministic is not None:
+            self.deterministic = deterministic

@@ -1,0 +1,49 @@
+"""The dense layer."""
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax.nn import initializers
+from jax.typing import ArrayLike, DTypeLike
+
+from paddlejax._checks import check_count
+from paddlejax._paths import AXES_TAG
+from paddlejax.nn import functional
+from paddlejax.nn._parameters import Attr, parameter, required_weight, value_of
+
+
+class Linear(nnx.Module):
+    """`functional.linear` with a Xavier-uniform `weight [in, out]` and a zero `bias`.
+
+    In every layer, `weight_attr` and `bias_attr` take a JAX initializer, or False for no such
+    parameter, and `dtype` is that of the parameters.
+
+    >>> Linear(4, 2, rngs=nnx.Rngs(0))(jnp.ones((3, 4))).shape
+    (3, 2)
+    """
+
+    def __init__(
+        self,
+        in_features: int,
+        out_features: int,
+        weight_attr: Attr = None,
+        bias_attr: Attr = None,
+        *,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
+    ) -> None:
+        check_count("in_features", in_features)
+        check_count("out_features", out_features)
+        self.weight = parameter(
+            "weight",
+            required_weight(weight_attr),
+            initializers.xavier_uniform(),
+            (in_features, out_features),
+            dtype,
+            rngs,
+            **{AXES_TAG: (-2, -1)},
+        )
+        self.bias = parameter("bias", bias_attr, initializers.zeros, (out_features,), dtype, rngs)
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        return functional.linear(x, self.weight[...], value_of(self.bias))

@@ -1,0 +1,77 @@
+"""Pooling layers."""
+
+from paddlejax.nn import functional
+from paddlejax.nn._stateless import Stateless
+from paddlejax.nn.functional._pool import OutputSize
+from paddlejax.nn.functional._windows import Padding, Size
+
+
+class MaxPool2D(Stateless):
+    """`functional.max_pool2d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        return_mask: bool = False,
+        ceil_mode: bool = False,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            functional.max_pool2d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            return_mask=return_mask,
+            ceil_mode=ceil_mode,
+            data_format=data_format,
+        )
+
+
+class AvgPool2D(Stateless):
+    """`functional.avg_pool2d` as a layer."""
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        ceil_mode: bool = False,
+        exclusive: bool = True,
+        divisor_override: float | None = None,
+        data_format: str = "NCHW",
+    ) -> None:
+        super().__init__(
+            functional.avg_pool2d,
+            kernel_size=kernel_size,
+            stride=stride,
+            padding=padding,
+            ceil_mode=ceil_mode,
+            exclusive=exclusive,
+            divisor_override=divisor_override,
+            data_format=data_format,
+        )
+
+
+class AdaptiveAvgPool2D(Stateless):
+    """`functional.adaptive_avg_pool2d` as a layer."""
+
+    def __init__(self, output_size: OutputSize, data_format: str = "NCHW") -> None:
+        super().__init__(
+            functional.adaptive_avg_pool2d, output_size=output_size, data_format=data_format
+        )
+
+
+class AdaptiveMaxPool2D(Stateless):
+    """`functional.adaptive_max_pool2d` as a layer."""
+
+    def __init__(
+        self, output_size: OutputSize, return_mask: bool = False, data_format: str = "NCHW"
+    ) -> None:
+        super().__init__(
+            functional.adaptive_max_pool2d,
+            output_size=output_size,
+            return_mask=return_mask,
+            data_format=data_format,
+        )

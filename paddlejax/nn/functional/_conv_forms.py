@@ -1,0 +1,86 @@
+"""Ways to convolve NHWC images with an OIHW weight, and which is fastest on a CPU."""
+
+import functools
+import math
+
+import jax
+import jax.numpy as jnp
+
+from paddlejax._checks import widen
+from paddlejax.nn.functional._windows import Windows
+
+_TINY_OUTPUT_PIXELS = 16  # Up to here XLA's CPU convolution is several times slower than a matmul.
+_MAX_CHUNKED_CHANNELS = 128
+_CHUNK_VALUES = 2**16  # With their shifted copies, this many stay in a core's cache.
+
+
+def direct(x: jax.Array, weight: jax.Array, windows: Windows, groups: int = 1) -> jax.Array:
+    return jax.lax.conv_general_dilated(
+        x,
+        weight,
+        windows.stride,
+        windows.padding,
+        rhs_dilation=windows.dilation,
+        dimension_numbers=("NHWC", "OIHW", "NHWC"),
+        feature_group_count=groups,
+    )
+
+
+def for_cpu(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
+    if math.prod(windows.output) <= _TINY_OUTPUT_PIXELS:
+        form = _over_patches
+    elif x.size > 4 * _CHUNK_VALUES and x.shape[-1] <= _MAX_CHUNKED_CHANNELS:
+        # A loop over the batch would gather it from the devices that share it.
+        form = _with_chunked_gradient if jax.device_count() == 1 else direct
+    else:
+        form = direct
+    return form(widen(x), widen(weight), windows).astype(x.dtype)
+
+
+def _over_patches(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
+    """One matmul over a copy of the image for each kernel position."""
+    patches = jnp.concatenate(windows.taps(x, 0), -1)
+    return _pixelwise(patches, weight.transpose(2, 3, 1, 0).reshape(-1, len(weight)))
+
+
+def _over_rows(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
+    """One matmul over a copy for each kernel column, then a shifted sum over the kernel's rows."""
+    height = windows.kernel[0]
+    strips = jnp.concatenate(windows.along(1).taps(x, 0), -1)
+    rows = _pixelwise(strips, weight.transpose(3, 1, 2, 0).reshape(-1, height * len(weight)))
+    down = windows.along(0)._replace(image=rows.shape[1:3])
+    shifted = [down.taps(row, 0)[i] for i, row in enumerate(jnp.split(rows, height, -1))]
+    return functools.reduce(jnp.add, shifted)
+
+
+def _pixelwise(x: jax.Array, matrix: jax.Array) -> jax.Array:
+    return (x.reshape(-1, len(matrix)) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
+def _with_chunked_gradient(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
+    """`direct`, but with a weight gradient that is summed over a few images at a time.
+
+    XLA's own first transposes the whole input, which costs more than the arithmetic.
+    """
+    return direct(x, weight, windows)
+
+
+@_with_chunked_gradient.defjvp
+def _with_chunked_gradient_jvp(
+    windows: Windows, primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
+) -> tuple[jax.Array, jax.Array]:
+    (x, weight), (x_tangent, weight_tangent) = primals, tangents
+    most = max(1, _CHUNK_VALUES // math.prod(x.shape[1:]))
+    images = max(count for count in range(1, most + 1) if len(x) % count == 0)
+    form = _over_rows if windows.stride == (1, 1) else _over_patches
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # Or every chunk's copies are stored.
+    def of_chunk(start: jax.Array, weight_tangent: jax.Array) -> jax.Array:
+        return form(jax.lax.dynamic_slice_in_dim(x, start, images), weight_tangent, windows)
+
+    y = direct(x, weight, windows)
+    chunks = jax.lax.map(
+        lambda start: of_chunk(start, weight_tangent), jnp.arange(0, len(x), images)
+    )
+    return y, direct(x_tangent, weight, windows) + chunks.reshape(y.shape)

@@ -1,0 +1,128 @@
+"""Cross-entropy with Paddle's options."""
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+from numpy.lib.array_utils import normalize_axis_index
+
+from kernels_pallas import Implementation, softmax_cross_entropy
+from paddlejax._checks import (
+    as_floating,
+    check_choice,
+    check_number,
+    check_shape,
+    concrete,
+    widen,
+    working_dtype,
+)
+
+
+def cross_entropy(
+    input: ArrayLike,
+    label: ArrayLike,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    soft_label: bool = False,
+    axis: int = -1,
+    use_softmax: bool = True,
+    label_smoothing: ArrayLike = 0.0,
+    *,
+    implementation: Implementation | None = None,
+    interpret: bool = False,
+) -> jax.Array:
+    """The cross-entropy of `input` against `label`, in at least float32.
+
+    Args:
+        input: Logits, with the classes along `axis`.
+        label: Class indices, shaped like `input` without `axis` or with it of size 1. An index out
+            of range gives NaN. With `soft_label`, probabilities shaped like `input`.
+        weight: One weight a class. A row counts by its smoothed label's dot product with it.
+        ignore_index: Rows with this label count for nothing.
+        reduction: `"sum"`, `"none"`, or `"mean"` over the summed weights of the rows that count,
+            which is 0 if none does. `"none"` has the shape of hard labels; with soft or smoothed
+            ones it keeps `axis` at size 1, as in Paddle.
+        soft_label: Whether `label` holds probabilities.
+        axis: The axis of the classes.
+        use_softmax: False if `input` holds probabilities already.
+        label_smoothing: The share of each label that is spread evenly over all classes.
+        implementation, interpret: For `kernels_pallas.softmax_cross_entropy`, which serves class
+            indices with `use_softmax`.
+
+    >>> round(float(cross_entropy(jnp.zeros((2, 2)), jnp.array([0, -100]))), 4)
+    0.6931
+    """
+    x, label = as_floating(input), jnp.asarray(label)
+    check_choice("reduction", reduction, ("mean", "sum", "none"))
+    check_number("label_smoothing", label_smoothing, 0, 1)
+    axis = normalize_axis_index(axis, x.ndim, "axis")
+    classes, smooth = x.shape[axis], concrete(label_smoothing) != 0
+    if weight is not None:
+        weight = check_shape("weight", weight, (classes,)).astype(working_dtype(x))
+
+    def smoothed(values: jax.Array, even: ArrayLike) -> jax.Array:
+        return values + label_smoothing * (even - values) if smooth else values
+
+    scores = jnp.moveaxis(x, axis, -1)
+    # Paddle reads smoothed labels of the input's shape as soft ones, flag or no flag.
+    if soft_label or (smooth and label.shape == x.shape and classes > 1):
+        target = widen(jnp.moveaxis(check_shape("A soft label", label, x.shape), axis, -1))
+        target = smoothed(target, 1 / classes)
+        loss = _against_probabilities(scores, target, use_softmax)
+        counts = jnp.ones_like(loss) if weight is None else (target * weight).sum(-1)
+        keep_axis = True
+    else:
+        index = _class_indices(label, x.shape, axis)
+        ignored = index == ignore_index
+        if use_softmax:
+            loss = softmax_cross_entropy(
+                scores,
+                index,
+                ignore_index=ignore_index,
+                label_smoothing=label_smoothing,
+                implementation=implementation,
+                interpret=interpret,
+            )
+        else:
+            target = smoothed(jax.nn.one_hot(index, classes, dtype=working_dtype(x)), 1 / classes)
+            loss = _against_probabilities(scores, jnp.where(ignored[..., None], 0, target), False)
+            loss *= jnp.where(ignored | ((index >= 0) & (index < classes)), 1, jnp.nan)
+        counts = (~ignored).astype(loss.dtype)
+        if weight is not None:
+            counts *= smoothed(weight[jnp.clip(index, 0, classes - 1)], weight.mean())
+        keep_axis = smooth or label.ndim == x.ndim
+
+    if weight is not None:
+        loss *= counts
+    if reduction == "none":
+        return jnp.expand_dims(loss, axis) if keep_axis else loss
+    if reduction == "sum":
+        return loss.sum()
+    return loss.sum() / jnp.where(counts.sum() == 0, 1, counts.sum())
+
+
+def _class_indices(label: jax.Array, shape: tuple[int, ...], axis: int) -> jax.Array:
+    if not jnp.issubdtype(label.dtype, jnp.integer):
+        raise TypeError(
+            f"label must hold integer class indices, got {label.dtype}."
+            " For probabilities pass soft_label=True."
+        )
+    rows = shape[:axis] + shape[axis + 1 :]
+    if label.shape not in (rows, (*shape[:axis], 1, *shape[axis + 1 :])):
+        raise ValueError(
+            f"For input {shape} with classes on axis {axis}, label must have shape {rows}, or 1 on"
+            f" that axis; got {label.shape}. For one-hot labels pass soft_label=True."
+        )
+    # Signed and wide enough to be compared with ignore_index.
+    return label.reshape(rows).astype(jnp.promote_types(label.dtype, jnp.int32))
+
+
+def _against_probabilities(scores: jax.Array, target: jax.Array, use_softmax: bool) -> jax.Array:
+    """`-sum(target * log p)`, where a class with no target and no probability adds nothing."""
+    scores = widen(scores)
+    if use_softmax:
+        log_p = jax.nn.log_softmax(scores)
+        log_p = jnp.where((target == 0) & jnp.isneginf(log_p), 0, log_p)
+    else:
+        log_p = jnp.log(jnp.where((target == 0) & ~(scores > 0), 1, scores))
+    return -(target * log_p).sum(-1)

@@ -1,0 +1,130 @@
+"""Batch and layer normalisation, from a centred variance in at least float32."""
+
+import math
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from paddlejax._checks import as_floating, check_choice, check_number, check_shape, widen
+
+_Triple = tuple[jax.Array, jax.Array, jax.Array]
+_CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
+_CHANNELS_LAST = ("NLC", "NHWC", "NDHWC")
+
+
+def batch_norm(
+    x: ArrayLike,
+    running_mean: ArrayLike,
+    running_var: ArrayLike,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    training: bool = False,
+    momentum: ArrayLike = 0.9,
+    epsilon: float = 1e-5,
+    data_format: str = "NCHW",
+    use_global_stats: bool | None = None,
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Normalise each channel. Returns the output and the new running mean and variance.
+
+    In training the batch's own mean and biased variance are used, and each running value becomes
+    `momentum * running + (1 - momentum) * batch`. Otherwise the running values are used and
+    returned as they are. `use_global_stats`, if given, overrides `training`: True means frozen.
+
+    >>> y, mean, var = batch_norm(jnp.array([[1.0], [3.0]]), jnp.zeros(1), jnp.ones(1),
+    ...                           training=True, momentum=0.5, epsilon=0.0)
+    >>> y.ravel().tolist(), mean.tolist(), var.tolist()
+    ([-1.0, 1.0], [1.0], [1.0])
+    """
+    x = as_floating(x)
+    check_choice("data_format", data_format, _CHANNELS_FIRST + _CHANNELS_LAST)
+    check_number("momentum", momentum, 0, 1)
+    check_number("epsilon", epsilon, 0)
+    if x.ndim < 2:
+        raise ValueError(f"batch_norm needs a batch axis and a channel axis, got shape {x.shape}.")
+    axis = 1 if data_format in _CHANNELS_FIRST else -1
+    values, channels = jnp.moveaxis(widen(x), axis, -1), (x.shape[axis],)
+    mean = check_shape(f"running_mean, for {data_format} input {x.shape},", running_mean, channels)
+    variance = check_shape("running_var", running_var, channels)
+
+    def moved(running: jax.Array, batch: jax.Array) -> jax.Array:
+        new = momentum * widen(running) + (1 - momentum) * jax.lax.stop_gradient(batch)
+        return new.astype(as_floating(running).dtype)
+
+    scale, shift = (value.astype(values.dtype) for value in _affine(weight, bias, channels))
+    frozen = not training if use_global_stats is None else use_global_stats
+    if frozen or x.size == 0:
+        y = (values - mean) * (jax.lax.rsqrt(widen(variance) + epsilon) * scale) + shift
+    else:
+        y, batch_mean, batch_variance = _by_batch(
+            values, scale, shift, jnp.asarray(epsilon, values.dtype)
+        )
+        mean, variance = moved(mean, batch_mean), moved(variance, batch_variance)
+    return jnp.moveaxis(y.astype(x.dtype), -1, axis), mean, variance
+
+
+def layer_norm(
+    x: ArrayLike,
+    normalized_shape: int | Sequence[int],
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    epsilon: float = 1e-5,
+) -> jax.Array:
+    """Normalise over the last axes, which have `normalized_shape`. `weight` and `bias` are flat.
+
+    >>> layer_norm(jnp.array([4096.0, 4097.0]), 2, epsilon=0.0).tolist()
+    [-1.0, 1.0]
+    """
+    x, shape = as_floating(x), as_shape(normalized_shape)
+    check_number("epsilon", epsilon, 0)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"x of shape {x.shape} does not end in normalized_shape {shape}.")
+    flat = widen(x).reshape(*x.shape[: -len(shape)], math.prod(shape))
+    scale, shift = _affine(weight, bias, flat.shape[-1:])
+    centred = flat - flat.mean(-1, keepdims=True)
+    normal = centred * jax.lax.rsqrt(jnp.square(centred).mean(-1, keepdims=True) + epsilon)
+    return (normal * scale + shift).astype(x.dtype).reshape(x.shape)
+
+
+def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
+    return tuple(shape) if isinstance(shape, Sequence) else (shape,)
+
+
+def _affine(
+    weight: ArrayLike | None, bias: ArrayLike | None, shape: tuple[int, ...]
+) -> tuple[jax.Array, jax.Array]:
+    return (
+        jnp.ones(shape, jnp.float32) if weight is None else check_shape("weight", weight, shape),
+        jnp.zeros(shape, jnp.float32) if bias is None else check_shape("bias", bias, shape),
+    )
+
+
+def _channel_means(x: jax.Array) -> jax.Array:
+    return x.mean(range(x.ndim - 1))
+
+
+# Below, `x - mean` is spelled in three ways. XLA would store a shared one, doubling a ResNet's
+# memory, whereas it fuses each of these into its only use.
+@jax.custom_jvp
+@jax.jit
+def _by_batch(x: jax.Array, scale: jax.Array, shift: jax.Array, epsilon: jax.Array) -> _Triple:
+    mean = _channel_means(x)
+    variance = _channel_means(jnp.square(mean - x))
+    return (x - mean) * (jax.lax.rsqrt(variance + epsilon) * scale) + shift, mean, variance
+
+
+@_by_batch.defjvp
+@jax.jit
+def _by_batch_jvp(
+    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
+) -> tuple[_Triple, _Triple]:
+    """Grouped by channel, so that the backward pass sums over the batch only twice."""
+    (x, scale, _, epsilon), (d_x, d_scale, d_shift, d_epsilon) = primals, tangents
+    y, mean, variance = _by_batch(*primals)
+    inverse_std = jax.lax.rsqrt(variance + epsilon)
+    gain = inverse_std * scale
+    d_mean, d_variance = _channel_means(d_x), 2 * _channel_means((x - mean) * d_x)
+    d_gain = inverse_std * d_scale - gain * inverse_std**2 / 2 * (d_variance + d_epsilon)
+    d_y = gain * d_x + (x + -mean) * d_gain + (d_shift - gain * d_mean)
+    return (y, mean, variance), (d_y, d_mean, d_variance)

@@ -1,0 +1,129 @@
+"""Reading images and labels from an `.npz` file."""
+
+import zipfile
+import zlib
+from collections.abc import Collection
+from pathlib import Path
+
+import numpy as np
+
+from paddlejax._checks import listing
+from paddlejax.training.errors import UserError
+from paddlejax.training.images import Images, check_size
+
+_IMAGE_NAMES = ("images", "x", "data", "arr_0")
+_LABEL_NAMES = ("labels", "y", "target", "targets", "arr_1")
+_HELD_OUT_PARTS = ("test", "val", "valid")
+_MAX_CHANNELS_GUESSED = 4
+
+
+def read_archive(path: Path, layout: str | None) -> tuple[Images, Images | None]:
+    """The file's images, and its held-out ones if it names a `train` and a `test` part."""
+    arrays = _load(path)
+    train = _part(path, arrays, "train", layout)
+    if train is not None:
+        parts = (_part(path, arrays, part, layout) for part in _HELD_OUT_PARTS)
+        return train, next((images for images in parts if images is not None), None)
+    for part in ("", *_HELD_OUT_PARTS):
+        if (images := _part(path, arrays, part, layout)) is not None:
+            return images, None
+    raise UserError(
+        f"{path} holds {listing(arrays) or 'no arrays'}, but no images. Save them with"
+        " np.savez(path, images=..., labels=...)."
+    )
+
+
+def _load(path: Path) -> dict[str, np.ndarray]:
+    """Only arrays with a known name are read; the others are listed, empty."""
+    known = {
+        spelling
+        for part in ("", "train", *_HELD_OUT_PARTS)
+        for spelling in _spellings(_IMAGE_NAMES + _LABEL_NAMES, part)
+    }
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(path, (sum(member.file_size for member in archive.infolist()),))
+        with np.load(path, allow_pickle=False) as file:
+            return {
+                name: np.asarray(file[name] if name.lower() in known else ()) for name in file.files
+            }
+    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, ValueError) as error:
+        if "allow_pickle" in str(error):
+            raise UserError(
+                f"{path} holds Python objects, which are never unpickled. Save plain arrays: images"
+                " of one size, and labels as numbers or np.array(labels, dtype=str)."
+            ) from error
+        raise UserError(f"{path} is damaged or is no .npz file: {error}.") from error
+
+
+def _spellings(names: Collection[str], part: str) -> list[str]:
+    if not part:
+        return list(names)
+    return [spelling for name in names for spelling in (f"{name}_{part}", f"{part}_{name}")]
+
+
+def _part(
+    path: Path, arrays: dict[str, np.ndarray], part: str, layout: str | None
+) -> Images | None:
+    def find(names: Collection[str]) -> str | None:
+        keys = {key.lower(): key for key in arrays}
+        return next((keys[name] for name in _spellings(names, part) if name in keys), None)
+
+    image_key, label_key = find(_IMAGE_NAMES), find(_LABEL_NAMES)
+    if image_key is None:
+        return None
+    pixels = _pixels(f"{image_key} in {path}", arrays[image_key], layout)
+    labels = None if label_key is None else _labels(f"{label_key} in {path}", arrays[label_key])
+    if labels is not None and len(labels) != len(pixels):
+        raise UserError(
+            f"{path} has {len(pixels)} images in {image_key} but {len(labels)} labels in {label_key}."
+        )
+    sources = [f"{image_key}[{i}]" for i in range(len(pixels))]
+    return Images(pixels, np.array(sources), labels)
+
+
+def _pixels(what: str, array: np.ndarray, layout: str | None) -> np.ndarray:
+    if array.ndim not in (3, 4) or array.size == 0:
+        raise UserError(
+            f"{what} has shape {array.shape}, but images must be [count, height, width], with or"
+            " without a channel axis, and not empty."
+        )
+    if array.dtype.kind not in "buif":
+        raise UserError(f"{what} holds {array.dtype}, but pixels must be real numbers.")
+    if array.dtype != np.uint8:
+        with np.errstate(over="ignore"):
+            array = array.astype(np.float32, copy=False)
+        finite = np.isfinite(array).reshape(len(array), -1).all(1)
+        if not finite.all():
+            raise UserError(f"{what} has NaN or infinite pixels, first in image {finite.argmin()}.")
+    if array.ndim == 3:
+        return array[..., None]
+    if layout is None:
+        first, last = (size <= _MAX_CHANNELS_GUESSED for size in (array.shape[1], array.shape[3]))
+        if first == last:
+            raise UserError(
+                f"{what} has shape {array.shape}, so its channels could be first or last."
+                " Pass --data-format NCHW or NHWC."
+            )
+        layout = "NCHW" if first else "NHWC"
+    return np.moveaxis(array, 1, -1) if layout == "NCHW" else array
+
+
+def _labels(what: str, array: np.ndarray) -> np.ndarray:
+    """Class names, from numbers, text or one-hot rows."""
+    if array.ndim == 2 and array.shape[1] == 1:
+        array = array[:, 0]
+    elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(1) == 1).all():
+        array = array.argmax(1)
+    if array.ndim != 1:
+        raise UserError(f"{what} has shape {array.shape}, but labels must be [count] or one-hot.")
+    if array.dtype.kind == "f":
+        whole = np.isfinite(array) & (array == np.round(array))
+        if not whole.all():
+            raise UserError(
+                f"{what} must be classes, but label {whole.argmin()} is {array[~whole][0]}."
+            )
+        array = array.astype(np.int64)
+    if array.dtype.kind == "S":
+        array = np.char.decode(array, "utf-8", "backslashreplace")
+    return array.astype(str)

@@ -1,0 +1,149 @@
+"""Turning what the user points at into images for training or prediction."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from paddlejax._checks import listing
+from paddlejax.training import folders
+from paddlejax.training.archive import read_archive
+from paddlejax.training.errors import UserError
+from paddlejax.training.image_files import typical_size
+from paddlejax.training.images import BYTE_RANGE, Images, PixelRange, hold_out
+
+_log = logging.getLogger(__name__)
+
+SMALL_SIDE = 64  # The longest side that ResNet-20, which never pools, is chosen for.
+_LARGE_SIDE = 224
+_USUAL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), BYTE_RANGE, (0.0, 65535.0))
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Labelled images in two parts. `pixel_range` gives the values of black and white."""
+
+    train: Images
+    held_out: Images
+    classes: tuple[str, ...]
+    pixel_range: PixelRange
+
+    def class_indices(self, images: Images) -> np.ndarray:
+        assert images.labels is not None
+        index = {name: i for i, name in enumerate(self.classes)}
+        return np.array([index[name] for name in images.labels], np.int32)
+
+
+def digits() -> Images:
+    """The 1,797 handwritten digits of 8 x 8 pixels that come with scikit-learn."""
+    from sklearn.datasets import load_digits  # Slow to import, and needed for nothing else.
+
+    data = load_digits()
+    sources = np.array([f"digits[{i}]" for i in range(len(data.images))])
+    return Images(data.images[..., None].astype(np.uint8), sources, data.target.astype(str))
+
+
+def for_training(
+    path: Path | None,
+    *,
+    layout: str | None = None,
+    image_size: int | None = None,
+    model: str | None = None,
+) -> Dataset:
+    """The digits, an `.npz` or a folder of images by class."""
+    held_out: Images | None
+    if path is not None and path.is_dir():
+        train_folder, held_folder = folders.split_folders(path)
+        found = folders.list_by_class(train_folder)
+        if image_size is None:
+            size = typical_size(found.files, SMALL_SIDE if model == "resnet20" else _LARGE_SIDE)
+        else:
+            size = (image_size, image_size)
+        train = found.read((*size, 3))
+        held_out = folders.list_by_class(held_folder).read((*size, 3)) if held_folder else None
+        return _dataset(path, train, held_out, BYTE_RANGE)
+
+    if image_size is not None:
+        raise UserError("--image-size applies to folders of images only. Arrays keep their size.")
+    train, held_out = (digits(), None) if path is None else read_archive(_archive(path), layout)
+    return _dataset(path, train, held_out, _pixel_range(train.pixels))
+
+
+def for_prediction(
+    path: Path | None, shape: tuple[int, int, int], pixel_range: PixelRange, layout: str | None
+) -> Images:
+    """Images of this shape: files are fitted to it, and arrays must have it.
+
+    Of data in two parts, and of the digits, these are the held-out ones.
+    """
+    if path is not None and (path.is_dir() or (path.is_file() and folders.is_image(path))):
+        if path.is_dir():
+            train_folder, held_folder = folders.split_folders(path)
+            images = folders.list_all(held_folder or train_folder).read(shape)
+        else:
+            images = folders.Listing([path], None).read(shape)
+        if pixel_range == BYTE_RANGE:
+            return images
+        black, white = pixel_range
+        pixels = black + images.pixels * np.float32((white - black) / 255)
+        return Images(pixels, images.sources, images.labels)
+
+    first, held_out = hold_out(digits()) if path is None else read_archive(_archive(path), layout)
+    images = held_out or first
+    if images.pixels.shape[1:] != shape:
+        raise UserError(
+            f"The model takes images of (height, width, channels) = {shape},"
+            f" but {path or 'the digits'} has {images.pixels.shape[1:]}."
+        )
+    own_range = _pixel_range(images.pixels)
+    if own_range != pixel_range and own_range in _USUAL_RANGES and pixel_range in _USUAL_RANGES:
+        _log.warning(
+            "These pixels seem to run from %g to %g, but the model was trained on %g to %g.",
+            *own_range,
+            *pixel_range,
+        )
+    return images
+
+
+def _pixel_range(pixels: np.ndarray) -> PixelRange:
+    low, high = float(pixels.min()), float(pixels.max())
+    covering = (usual for usual in _USUAL_RANGES if usual[0] <= low and high <= usual[1])
+    return next(covering, (low, high))
+
+
+def _archive(path: Path) -> Path:
+    if not path.exists():
+        raise UserError(f"{path} does not exist.")
+    if path.suffix.lower() != ".npz":
+        raise UserError(f"{path} is neither an .npz file nor a folder of images.")
+    return path
+
+
+def _dataset(
+    path: Path | None, train: Images, held_out: Images | None, pixel_range: PixelRange
+) -> Dataset:
+    if train.labels is None or (held_out is not None and held_out.labels is None):
+        raise UserError(
+            f"{path} has images without labels. Save both: np.savez(path, images=..., labels=...)."
+        )
+    classes = sorted(map(str, set(train.labels)), key=_numbers_by_value)
+    if len(classes) < 2:
+        raise UserError(f"{path} has the single class {classes[0]!r}, and training needs two.")
+    if held_out is None:
+        train, held_out = hold_out(train)
+    assert held_out.labels is not None
+    if held_out.pixels.shape[1:] != train.pixels.shape[1:]:
+        raise UserError(
+            f"{path} has training images of shape {train.pixels.shape[1:]}"
+            f" but held-out ones of {held_out.pixels.shape[1:]}."
+        )
+    if unseen := sorted(set(held_out.labels) - set(classes)):
+        raise UserError(f"{path} has held-out classes with no training image: {listing(unseen)}.")
+    return Dataset(train, held_out, tuple(classes), pixel_range)
+
+
+def _numbers_by_value(name: str) -> tuple[bool, int, str]:
+    """Sorts 2 before 10, so that labels 0 to n are the model's outputs 0 to n."""
+    numeric = name.removeprefix("-").isdecimal()
+    return not numeric, int(name) if numeric else 0, name

@@ -1,0 +1,84 @@
+"""The phases of a run, and the optimizer that carries them out."""
+
+import math
+from dataclasses import dataclass
+
+import optax
+
+from paddlejax import asp, optimizer
+from paddlejax.training.settings import Settings
+
+_FULL_BATCH = 64
+_FULL_BATCH_RATE = 0.1
+_MIN_BATCH = 8
+_MIN_STEPS_PER_EPOCH = 8
+_DENSE_SHARE = 0.5
+_WINDOW_SHARE = 0.125
+_WARM_UP_SHARE = 0.1
+_RESTART_RATE = 0.5
+_AVERAGING_RATE = 0.1
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Half the steps are dense. The rest fine-tune the pruned model, and the last are averaged."""
+
+    settings: Settings
+    batch_size: int
+    learning_rate: float
+    steps_per_epoch: int
+
+    @classmethod
+    def of(cls, settings: Settings, images: int) -> "Recipe":
+        usual = min(_FULL_BATCH, max(_MIN_BATCH, images // _MIN_STEPS_PER_EPOCH))
+        batch_size = min(settings.batch_size or usual, images)
+        rate = settings.learning_rate or _FULL_BATCH_RATE * math.sqrt(batch_size / _FULL_BATCH)
+        return cls(settings, batch_size, rate, math.ceil(images / batch_size))
+
+    @property
+    def steps(self) -> int:
+        return self.settings.epochs * self.steps_per_epoch
+
+    @property
+    def dense_steps(self) -> int:
+        return int(self.steps * _DENSE_SHARE)
+
+    @property
+    def window(self) -> int:
+        return max(1, int(self.steps * _WINDOW_SHARE))
+
+    @property
+    def averaging_start(self) -> int:
+        """The final average covers the last closed window and the open one."""
+        return self.steps - self.window - self.steps % self.window
+
+    def schedule(self) -> optax.Schedule:
+        """Down to zero for a fair dense score, then again to a floor that keeps the weights moving."""
+        peak, warm_up = self.learning_rate, int(self.dense_steps * _WARM_UP_SHARE)
+        dense = optax.warmup_cosine_decay_schedule(0, peak, warm_up, max(1, self.dense_steps))
+        fine_tuning = optax.cosine_decay_schedule(
+            peak * _RESTART_RATE,
+            max(1, self.averaging_start - self.dense_steps),
+            _AVERAGING_RATE / _RESTART_RATE,
+        )
+        return optax.join_schedules([dense, fine_tuning], [self.dense_steps])
+
+    def average(self) -> optax.GradientTransformation:
+        return optimizer.model_average(
+            0.0, min_average_window=self.window, max_average_window=self.window
+        )
+
+    def optimizer(self) -> optax.GradientTransformation:
+        settings = self.settings
+        tx = optimizer.momentum(
+            self.schedule(),
+            use_nesterov=True,
+            weight_decay=settings.weight_decay,
+            decay_mask=lambda path, leaf: leaf.ndim > 1,
+        )
+        if settings.sparsity:
+            n, m = settings.sparsity
+            tx = asp.decorate(
+                tx, n=n, m=m, mask_algo=settings.mask_algo, start_step=self.dense_steps
+            )
+        return optimizer.master_weights(optax.chain(tx, self.average()))

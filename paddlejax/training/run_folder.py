@@ -1,0 +1,51 @@
+"""Writing a run's files without harming an earlier run's."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from paddlejax.training.errors import UserError
+
+
+def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
+    """Fail now, rather than after training, if the results could not be written."""
+    if not overwrite and (taken := _taken(folder, names)):
+        raise UserError(
+            f"{folder} already holds an earlier run's {', '.join(taken)}."
+            " Choose another --out, or pass --overwrite."
+        )
+    existing = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
+    if not existing.is_dir():
+        raise UserError(f"Cannot write to {folder}, because {existing} is not a folder.")
+    try:
+        tempfile.TemporaryFile(dir=existing).close()
+    except OSError as error:
+        raise UserError(f"Cannot write to {existing}: {error.strerror}.") from error
+
+
+def write(folder: Path, files: Mapping[str, bytes], overwrite: bool) -> None:
+    """Write every file in full before any of them takes its place."""
+    folder.mkdir(parents=True, exist_ok=True)
+    staging = Path(tempfile.mkdtemp(prefix="results-", dir=folder))
+    try:
+        for name, content in files.items():
+            with (staging / name).open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
+    except BaseException:
+        shutil.rmtree(staging)
+        raise
+    if not overwrite and _taken(folder, files):
+        raise UserError(
+            f"Another run wrote to {folder} meanwhile. This one's files are in {staging}."
+        )
+    for name in files:
+        (staging / name).replace(folder / name)
+    staging.rmdir()
+
+
+def _taken(folder: Path, names: Iterable[str]) -> list[str]:
+    return [name for name in names if os.path.lexists(folder / name)]

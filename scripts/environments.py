@@ -1,0 +1,60 @@
+"""Virtual environments in the checkout, made on demand with nothing but Python and pip."""
+
+import hashlib
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+OLDEST = ["jax==0.10.2", "jaxlib==0.10.2", "flax==0.12.8", "optax==0.2.9"]
+PEERS = {"paddle": ["paddlepaddle==3.3.1", "setuptools"], "torch": ["torch==2.13.0", "numpy"]}
+
+
+def environment(name, requirements):
+    """The Python of `ROOT/name`, with these pip arguments installed."""
+    if sys.version_info < (3, 11):  # noqa: UP036 (this runs before pip can say so)
+        sys.exit(f"paddlejax needs Python 3.11 or later, and this is {sys.version.split()[0]}.")
+    folder = ROOT / name
+    python = folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    wanted = repr(requirements).encode() + (ROOT / "pyproject.toml").read_bytes()
+    stamp = folder / f"installed-{hashlib.sha256(wanted).hexdigest()[:16]}"
+    if not (python.exists() and stamp.exists()):
+        print(f"Setting up {name} ...", file=sys.stderr, flush=True)
+        if not python.exists():
+            # The pip that runs this script may be the only one: some systems lack ensurepip.
+            venv.create(folder, with_pip=_has_ensurepip(), symlinks=os.name != "nt")
+        has_own_pip = subprocess.call([python, "-c", "import pip"], stderr=subprocess.DEVNULL) == 0
+        pip = (
+            [python, "-m", "pip"]
+            if has_own_pip
+            else [sys.executable, "-m", "pip", "--python", python]
+        )
+        if subprocess.call(
+            [*pip, "install", "--quiet", *requirements], cwd=ROOT, stdout=sys.stderr
+        ):
+            sys.exit(f"pip could not set up {folder}.")
+        stamp.touch()
+    return python
+
+
+def project(extra):
+    """The Python of `.venv`, with the checkout and this extra installed."""
+    return environment(".venv", ["--editable", f".[{extra}]"])
+
+
+def peer(name):
+    """The Python of an environment that holds Paddle or torch, and no JAX."""
+    return environment(f".venv-{name}", PEERS[name])
+
+
+def _has_ensurepip():
+    return (
+        subprocess.call(
+            [sys.executable, "-m", "ensurepip", "--version"],
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+        )
+        == 0
+    )
