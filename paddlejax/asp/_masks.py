@@ -12,7 +12,7 @@ from paddlejax.asp._tiles import best_in_tiles, greedy_in_tiles
 
 _TILE_ALGORITHMS = {"mask_2d_greedy": greedy_in_tiles, "mask_2d_best": best_in_tiles}
 _MAX_TILE = 32
-_MAX_PAIRWISE_RUN = 16
+_MAX_PAIRWISE_RUN = 16  # A bit each in a uint16.
 
 
 def check_pattern(n: int, m: int, mask_algo: str) -> None:
@@ -136,16 +136,23 @@ def _largest_in_runs(magnitude: jax.Array, n: int, m: int, axis: int) -> jax.Arr
     keys = _runs(magnitude.view(f"int{8 * magnitude.dtype.itemsize}"), axis, m)
     within = axis + 1
     if m <= _MAX_PAIRWISE_RUN:
-        # Counting the rivals that beat each entry is one fused pass, which no sort is.
-        position = jax.lax.broadcasted_iota(jnp.int32, keys.shape, within)
-        beaten_by = sum(
-            jax.lax.slice_in_dim(keys, rival, rival + 1, axis=within) > keys - (rival > position)
-            for rival in range(m)
-        )
-        keep = jnp.asarray(beaten_by) < n
+        keep = _by_counting(keys, n, within)
     else:
         keep = keys.argsort(within, stable=True).argsort(within) >= m - n
-    return keep.reshape(*keys.shape[:axis], -1, *keys.shape[within + 1 :])
+    return jax.lax.collapse(keep, axis, within + 1)
+
+
+def _by_counting(keys: jax.Array, n: int, within: int) -> jax.Array:
+    """Keep the entries that fewer than `n` rivals beat. Unlike a sort, this is elementwise."""
+    entries = jnp.unstack(keys, axis=within)
+    packed = jnp.zeros_like(entries[0], jnp.uint16)
+    for i, entry in enumerate(entries):
+        beaten_by = sum(rival > entry for rival in entries[:i])
+        beaten_by += sum(rival >= entry for rival in entries[i + 1 :])
+        packed |= jnp.uint16(beaten_by < n) << i
+    # The barrier keeps XLA from ranking a run anew for each of its entries.
+    packed = jnp.expand_dims(jax.lax.optimization_barrier(packed), within)
+    return (packed >> jax.lax.broadcasted_iota(jnp.uint16, keys.shape, within)) & 1 == 1
 
 
 def _by_tiles(

@@ -113,6 +113,7 @@ def model_average(
         _, recent, settled, previous = update_if(
             _settle, closes | (length % _BLOCK == 0), (closes, recent, settled, previous)
         )
+        settled = update_if(optax.tree.zeros_like, closes, settled)
         return updates, ModelAverageState(
             num_updates,
             jnp.where(closes, 0, length),
@@ -149,13 +150,13 @@ def _sums(state: ModelAverageState) -> tuple[_Leaves, _Leaves, _Leaves]:
 def _settle(
     carry: tuple[jax.Array, _Leaves, _Leaves, _Leaves],
 ) -> tuple[jax.Array, _Leaves, _Leaves, _Leaves]:
-    """Move `recent` into `settled`, or both into `previous` if the window closes."""
+    """Add `recent` to `settled`, which also becomes `previous` if the window closes."""
     closes, recent, settled, previous = carry
     for path in recent:
-        total = settled[path] + recent[path]
-        # What the addition rounded away stays behind for the next block, as in Kahan's sum.
-        remainder = recent[path] - (total - settled[path])
+        total = settled[path] = settled[path] + recent[path]
+        # What the addition rounded away stays behind, as in Kahan's sum. The old `settled` is
+        # recovered rather than read, so that XLA can overwrite both buffers in place.
+        remainder = recent[path] - (total - (total - recent[path]))
         recent[path] = jnp.where(closes | ~jnp.isfinite(total), 0, remainder)
-        settled[path] = jnp.where(closes, 0, total)
         previous[path] = jnp.where(closes, total, previous[path])
     return closes, recent, settled, previous

@@ -1,13 +1,11 @@
 """Two-dimensional convolution."""
 
-import functools
-
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from paddlejax._checks import check_count, check_shape
-from paddlejax.nn.functional import _conv_forms
+from paddlejax.nn.functional._conv_forms import convolve
 from paddlejax.nn.functional._windows import (
     Padding,
     Size,
@@ -50,17 +48,9 @@ def conv2d(
     windows = Windows.of(x.shape[1:3], weight.shape[2:], stride, padding, data_format, dilation)
     windows.check_fit()
     dtype = jnp.result_type(x, weight)
-    y = _convolve(x.astype(dtype), weight.astype(dtype), windows, groups)
+    y = convolve(x.astype(dtype), weight.astype(dtype), windows, groups)
     if bias is not None:
         y += check_shape("bias", bias, weight.shape[:1])
     return from_channels_last(y, data_format)
 
 
-@functools.partial(jax.jit, static_argnums=(2, 3))
-def _convolve(x: jax.Array, weight: jax.Array, windows: Windows, groups: int) -> jax.Array:
-    direct = functools.partial(_conv_forms.direct, windows=windows, groups=groups)
-    symbolic = any(jax.export.is_symbolic_dim(size) for size in x.shape)
-    if groups > 1 or symbolic or x.size == 0 or not jnp.issubdtype(x.dtype, jnp.floating):
-        return direct(x, weight)
-    on_cpu = functools.partial(_conv_forms.for_cpu, windows=windows)
-    return jax.lax.platform_dependent(x, weight, cpu=on_cpu, default=direct)

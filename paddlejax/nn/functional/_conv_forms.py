@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +15,20 @@ _MAX_CHUNKED_CHANNELS = 128
 _CHUNK_VALUES = 2**16  # With their shifted copies, this many stay in a core's cache.
 
 
-def direct(x: jax.Array, weight: jax.Array, windows: Windows, groups: int = 1) -> jax.Array:
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def convolve(x: jax.Array, weight: jax.Array, windows: Windows, groups: int) -> jax.Array:
+    symbolic = any(jax.export.is_symbolic_dim(size) for size in x.shape)
+    if groups == 1 and not symbolic and x.size and jnp.issubdtype(x.dtype, jnp.floating):
+        if math.prod(windows.output) <= _TINY_OUTPUT_PIXELS:
+            return _on_cpu(_over_patches, x, weight, windows)
+        large = x.size > 4 * _CHUNK_VALUES and x.shape[-1] <= _MAX_CHUNKED_CHANNELS
+        # A loop over the batch would gather it from the devices that share it.
+        if large and jax.device_count() == 1:
+            return _with_chunked_gradient(x, weight, windows)
+    return _direct(x, weight, windows, groups)
+
+
+def _direct(x: jax.Array, weight: jax.Array, windows: Windows, groups: int = 1) -> jax.Array:
     return jax.lax.conv_general_dilated(
         x,
         weight,
@@ -26,15 +40,19 @@ def direct(x: jax.Array, weight: jax.Array, windows: Windows, groups: int = 1) -
     )
 
 
-def for_cpu(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
-    if math.prod(windows.output) <= _TINY_OUTPUT_PIXELS:
-        form = _over_patches
-    elif x.size > 4 * _CHUNK_VALUES and x.shape[-1] <= _MAX_CHUNKED_CHANNELS:
-        # A loop over the batch would gather it from the devices that share it.
-        form = _with_chunked_gradient if jax.device_count() == 1 else direct
-    else:
-        form = direct
-    return form(widen(x), widen(weight), windows).astype(x.dtype)
+def _on_cpu(
+    form: Callable[..., jax.Array], x: jax.Array, weight: jax.Array, windows: Windows
+) -> jax.Array:
+    """`form` on a CPU and `_direct` elsewhere.
+
+    `form` must hold no convolution: jax 0.10 runs one inside a branch fifty times slower.
+    """
+    return jax.lax.platform_dependent(
+        x,
+        weight,
+        cpu=lambda x, weight: form(widen(x), widen(weight), windows).astype(x.dtype),
+        default=functools.partial(_direct, windows=windows),
+    )
 
 
 def _over_patches(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
@@ -57,30 +75,33 @@ def _pixelwise(x: jax.Array, matrix: jax.Array) -> jax.Array:
     return (x.reshape(-1, len(matrix)) @ matrix).reshape(*x.shape[:-1], matrix.shape[1])
 
 
+def _by_chunks(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
+    """A matmul form, a few images at a time."""
+    most = max(1, _CHUNK_VALUES // math.prod(x.shape[1:]))
+    images = max(count for count in range(1, most + 1) if len(x) % count == 0)
+    form = _over_rows if windows.stride == (1, 1) else _over_patches
+
+    @functools.partial(jax.checkpoint, prevent_cse=False)  # Or every chunk's copies are stored.
+    def of_chunk(start: jax.Array, weight: jax.Array) -> jax.Array:
+        return form(jax.lax.dynamic_slice_in_dim(x, start, images), weight, windows)
+
+    chunks = jax.lax.map(lambda start: of_chunk(start, weight), jnp.arange(0, len(x), images))
+    return jax.lax.collapse(chunks, 0, 2)
+
+
 @functools.partial(jax.custom_jvp, nondiff_argnums=(2,))
 def _with_chunked_gradient(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
-    """`direct`, but with a weight gradient that is summed over a few images at a time.
+    """`_direct`, but on a CPU its weight gradient is the transpose of `_by_chunks`.
 
     XLA's own first transposes the whole input, which costs more than the arithmetic.
     """
-    return direct(x, weight, windows)
+    return _direct(x, weight, windows)
 
 
 @_with_chunked_gradient.defjvp
 def _with_chunked_gradient_jvp(
     windows: Windows, primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
 ) -> tuple[jax.Array, jax.Array]:
-    (x, weight), (x_tangent, weight_tangent) = primals, tangents
-    most = max(1, _CHUNK_VALUES // math.prod(x.shape[1:]))
-    images = max(count for count in range(1, most + 1) if len(x) % count == 0)
-    form = _over_rows if windows.stride == (1, 1) else _over_patches
-
-    @functools.partial(jax.checkpoint, prevent_cse=False)  # Or every chunk's copies are stored.
-    def of_chunk(start: jax.Array, weight_tangent: jax.Array) -> jax.Array:
-        return form(jax.lax.dynamic_slice_in_dim(x, start, images), weight_tangent, windows)
-
-    y = direct(x, weight, windows)
-    chunks = jax.lax.map(
-        lambda start: of_chunk(start, weight_tangent), jnp.arange(0, len(x), images)
-    )
-    return y, direct(x_tangent, weight, windows) + chunks.reshape(y.shape)
+    (x, weight), (d_x, d_weight) = primals, tangents
+    d_y = _direct(d_x, weight, windows) + _on_cpu(_by_chunks, x, d_weight, windows)
+    return _direct(x, weight, windows), d_y
