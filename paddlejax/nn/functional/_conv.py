@@ -52,5 +52,3 @@ def conv2d(
     if bias is not None:
         y += check_shape("bias", bias, weight.shape[:1])
     return from_channels_last(y, data_format)
-
-

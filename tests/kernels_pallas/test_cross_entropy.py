@@ -1,0 +1,186 @@
+"""One suite for the three back ends, against float64."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jax.test_util import check_grads
+from scipy.special import log_softmax
+
+from kernels_pallas import softmax_cross_entropy
+from tests.helpers import normal
+
+GRID = [
+    (1, 1, "float32"),
+    (3, 2, "bfloat16"),
+    (9, 51, "float32"),
+    (2, 128, "bfloat16"),
+    (3, 129, "float32"),
+    (5, 1000, "bfloat16"),
+    (131, 10, "float32"),
+    (2, 4096, "float32"),
+    (2, 4104, "bfloat16"),
+    (2, 50257, "float32"),
+]
+
+
+def reference(logits, labels, smoothing, cotangent):
+    log_p = log_softmax(np.asarray(logits, np.float64), -1)
+    classes = log_p.shape[-1]
+    target = (1 - smoothing) * (labels[..., None] == np.arange(classes)) + smoothing / classes
+    kept = labels != -100
+    loss = -(target * np.where(target > 0, log_p, 0)).sum(-1)
+    gradient = (np.exp(log_p) - target) * cotangent[..., None]
+    return np.where(kept, loss, 0), np.where(kept[..., None], gradient, 0)
+
+
+def check(logits, labels, smoothing=0.0, after_each_pass=lambda: False, **options):
+    labels, cotangent = np.asarray(labels), 1 + abs(normal(*np.shape(labels)))
+    loss, pull_back = jax.vjp(
+        lambda x: softmax_cross_entropy(x, labels, label_smoothing=smoothing, **options), logits
+    )
+    loss.block_until_ready()
+    assert not after_each_pass()
+    gradient = pull_back(jnp.asarray(cotangent, loss.dtype))[0].block_until_ready()
+    assert not after_each_pass()
+
+    expected_loss, expected_gradient = reference(logits, labels, smoothing, cotangent)
+    assert (loss.dtype, gradient.dtype) == (jnp.float32, logits.dtype)
+    np.testing.assert_allclose(loss, expected_loss, rtol=2e-6, atol=1e-6)
+    rounding = max(1e-5, float(jnp.finfo(logits.dtype).eps))
+    np.testing.assert_allclose(np.float64(gradient), expected_gradient, rtol=rounding, atol=5e-7)
+
+
+def random_case(rows, classes, dtype):
+    labels = np.random.default_rng(0).integers(classes, size=rows)
+    labels[0], labels[2::5] = classes - 1, -100
+    return jnp.asarray(3 * normal(rows, classes), dtype), labels
+
+
+@pytest.fixture
+def interpreted(kernel, races_found):
+    return {"implementation": kernel, "interpret": True, "after_each_pass": races_found}
+
+
+def extreme_case():
+    logits = np.tile(normal(2200), (6, 1))
+    logits[0] += 3e4
+    logits[1, 0] = 200
+    logits[2, :2100] = -np.inf
+    logits[3] = np.nan
+    logits[4] = np.finfo(np.float32).min
+    logits[5] = np.linspace(-60, 60, 2200)
+    return jnp.asarray(logits), np.array([5, 7, 2150, -100, 0, 0])
+
+
+@pytest.mark.parametrize("shape", GRID, ids=str)
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_kernel_values_and_gradients(interpreted, shape, smoothing):
+    check(*random_case(*shape), smoothing, **interpreted)
+
+
+def test_kernel_on_extreme_logits(interpreted):
+    logits, labels = extreme_case()
+    check(logits, labels, **interpreted)
+    check(logits[:2], labels[:2], 0.1, **interpreted)
+
+
+@pytest.mark.parametrize(
+    "shape", [*GRID, (4, 300, "float16"), (40, 8001, "bfloat16"), (64, 4096, "float16")], ids=str
+)
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_xla_values_and_gradients(shape, smoothing):
+    check(*random_case(*shape), smoothing, implementation="xla")
+
+
+def test_xla_on_extreme_logits():
+    logits, labels = extreme_case()
+    check(logits, labels)
+    check(logits[:2], labels[:2], 0.1)
+
+
+@given(st.lists(st.integers(1, 4), max_size=3), st.integers(1, 40), st.floats(0, 1, width=32))
+def test_any_leading_axes(leading, classes, smoothing):
+    labels = np.random.default_rng(0).integers(classes, size=leading)
+    check(jnp.asarray(normal(*leading, classes)), labels, smoothing)
+
+
+def check_bad_labels(**options):
+    def loss(x):
+        return softmax_cross_entropy(x, jnp.array([-1, 3, 1, 0]), ignore_index=1, **options)
+
+    values, gradient = loss(jnp.zeros((4, 3))), jax.grad(lambda x: loss(x).sum())(jnp.zeros((4, 3)))
+    np.testing.assert_allclose(values, [np.nan, np.nan, 0, np.log(3)], rtol=1e-6)
+    expected = [[np.nan] * 3, [np.nan] * 3, [0, 0, 0], [-2 / 3, 1 / 3, 1 / 3]]
+    np.testing.assert_allclose(gradient, expected, rtol=1e-6)
+
+
+def test_xla_gives_nan_for_a_label_out_of_range():
+    check_bad_labels()
+
+
+def test_kernel_gives_nan_for_a_label_out_of_range(kernel):
+    check_bad_labels(implementation=kernel, interpret=True)
+
+
+def test_kernel_under_vmap_and_with_no_rows(kernel):
+    loss = functools.partial(softmax_cross_entropy, implementation=kernel, interpret=True)
+    logits, labels = jnp.asarray(normal(2, 3, 140)), np.array([[0, 1, 139], [7, -100, 2]])
+    found = jax.vmap(jax.grad(lambda x, y: loss(x, y).sum()))(logits, labels)
+    np.testing.assert_allclose(found, reference(logits, labels, 0, np.ones((2, 3)))[1], atol=1e-6)
+    assert loss(logits[:0], labels[:0]).shape == (0, 3)
+
+
+def test_narrow_labels_and_traced_smoothing():
+    logits, labels = jnp.asarray(normal(2, 300)), np.uint8([156, 255])  # 156 is -100 as an int8.
+    loss = jax.jit(lambda e: softmax_cross_entropy(logits, labels, label_smoothing=e))
+    np.testing.assert_allclose(
+        loss(0.2), reference(logits, np.int32(labels), 0.2, np.ones(2))[0], 1e-6
+    )
+    assert np.isnan(loss(1.5)).all()
+
+
+@pytest.mark.parametrize("implementation", [None, "xla"])
+def test_xla_has_forward_mode_and_second_derivatives_in_float64(implementation):
+    def loss(x, smoothing):
+        labels = jnp.array([1, -100, 4])
+        return softmax_cross_entropy(
+            x, labels, label_smoothing=smoothing, implementation=implementation
+        )
+
+    with jax.enable_x64():
+        logits = jnp.float64(normal(3, 5))
+        assert loss(logits, 0.0).dtype == jnp.float64
+        check_grads(jax.jit(loss), (logits, 0.3), order=2)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_no_temporary_is_as_large_as_the_logits(dtype, smoothing):
+    def loss(x, y):
+        return softmax_cross_entropy(x, y, label_smoothing=smoothing).mean()
+
+    logits, labels = jax.ShapeDtypeStruct((1024, 32000), dtype), jnp.zeros(1024, int)
+    for function in (loss, jax.value_and_grad(loss)):
+        memory = jax.jit(function).lower(logits, labels).compile().memory_analysis()
+        assert memory.temp_size_in_bytes < logits.size * logits.dtype.itemsize / 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "options", "message"),
+    [
+        ((np.zeros((2, 3), int), [0, 1]), {}, "floating point"),
+        ((np.zeros((2, 3)), [0.0, 1.0]), {}, "integer"),
+        ((np.zeros((2, 3)), [[0], [1]]), {}, r"shape \(2,\)"),
+        ((np.zeros((2, 0)), [0, 1]), {}, "at least one class"),
+        ((np.zeros((2, 3)), [0, 1]), {"label_smoothing": 2}, "from 0 to 1"),
+        ((np.zeros((2, 3)), [0, 1]), {"implementation": "triton"}, "mosaic_gpu"),
+    ],
+)
+def test_bad_arguments_are_named(arguments, options, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        softmax_cross_entropy(*arguments, **options)

@@ -1,0 +1,90 @@
+"""The forms tuned for a CPU give what the plain ones give, and stay off accelerators."""
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jax.test_util import check_grads
+
+from paddlejax.nn import functional as F
+from tests.helpers import normal
+
+pair = st.tuples(st.integers(1, 3), st.integers(1, 3))
+
+
+def derivatives(function, *inputs):
+    @jax.jit
+    def run(*inputs):
+        y, pull_back = jax.vjp(function, *inputs)
+        return y, pull_back(jnp.cos(y)), jax.jvp(function, inputs, inputs)[1]
+
+    return run(*inputs)
+
+
+def check_convolution(shape, kernel, stride, padding, dilation):
+    def plain(x, weight):
+        return jax.lax.conv_general_dilated(x, weight, stride, padding, rhs_dilation=dilation)
+
+    with jax.enable_x64():
+        inputs = jnp.float64(normal(*shape)), jnp.float64(normal(3, shape[1], *kernel))
+        found = derivatives(lambda x, w: F.conv2d(x, w, None, stride, padding, dilation), *inputs)
+        chex.assert_trees_all_close(found, derivatives(plain, *inputs), rtol=1e-9, atol=1e-9)
+
+
+@given(pair, pair, pair, pair, pair)
+def test_convolution_of_tiny_images(extra, kernel, stride, padding, dilation):
+    height, width = ((k - 1) * d + e for k, d, e in zip(kernel, dilation, extra, strict=True))
+    check_convolution(
+        (2, 2, height, width), kernel, stride, ((0, padding[0] - 1), (padding[1] - 1, 0)), dilation
+    )
+
+
+@pytest.mark.parametrize(
+    ("batch", "kernel", "stride", "padding", "dilation"),
+    [
+        (36, (3, 3), (1, 1), ((1, 1), (1, 1)), (1, 1)),
+        (37, (2, 3), (1, 1), ((0, 3), (2, 0)), (3, 2)),
+        (36, (3, 3), (2, 1), ((1, 1), (0, 0)), (1, 1)),
+        (36, (1, 1), (1, 1), ((0, 0), (0, 0)), (1, 1)),
+    ],
+)
+def test_convolution_of_large_batches(batch, kernel, stride, padding, dilation):
+    check_convolution((batch, 8, 33, 30), kernel, stride, padding, dilation)
+
+
+@given(pair, pair, st.booleans())
+def test_max_pool_with_ties(kernel, stride, padded):
+    padding = [(size - 1, size // 2) if padded else (0, 0) for size in kernel]
+    x = jnp.round(normal(2, 3, 7, 6))
+
+    def plain(x):
+        return jax.lax.reduce_window(
+            x, -jnp.inf, jax.lax.max, (1, 1, *kernel), (1, 1, *stride), [(0, 0), (0, 0), *padding]
+        )
+
+    found = derivatives(lambda x: F.max_pool2d(x, kernel, stride, padding), x)
+    chex.assert_trees_all_close(found, derivatives(plain, x), atol=1e-6)
+
+
+def test_batch_norm_s_own_derivative_to_second_order():
+    def normalise(x, weight, bias):
+        return F.batch_norm(x, jnp.zeros(3), jnp.ones(3), weight, bias, training=True)[0]
+
+    with jax.enable_x64():
+        check_grads(
+            jax.jit(normalise), [np.float64(normal(*s)) for s in [(4, 3, 2), (3,), (3,)]], 2
+        )
+
+
+@pytest.mark.parametrize("platform", ["cpu", "cuda", "tpu"])
+def test_accelerators_get_the_plain_forms(platform):
+    def loss(x, weight):
+        return F.conv2d(F.max_pool2d(F.conv2d(x, weight, padding=1), 5), weight).sum()
+
+    traced = jax.jit(jax.grad(loss, 1)).trace(jnp.ones((64, 8, 30, 30)), jnp.ones((8, 8, 3, 3)))
+    text = traced.lower(lowering_platforms=(platform,)).as_text()
+    tuned = ["dot_general" in text, "stablehlo.while" in text, "select_and_scatter" not in text]
+    assert tuned == [platform == "cpu"] * 3

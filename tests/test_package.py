@@ -1,0 +1,33 @@
+import importlib
+
+import pytest
+
+import paddlejax
+from tests.helpers import run_python
+
+
+def test_transforms_load_neither_flax_nor_orbax_and_leave_the_config_alone():
+    loaded = run_python("""
+        import sys, jax, optax
+        before = dict(jax.config.values)
+        import paddlejax
+        assert "paddlejax.nn" not in sys.modules
+        params = {"kernel": jax.numpy.ones((4, 4))}
+        paddlejax.asp.decorate(paddlejax.optimizer.momentum(0.1)).init(params)
+        assert jax.config.values == before
+        print([name for name in ("flax", "orbax", "jax.experimental.pallas") if name in sys.modules])
+    """)
+    assert loaded == "[]"
+
+
+@pytest.mark.parametrize(
+    "name", [*(f"paddlejax.{name}" for name in paddlejax.__all__), "paddlejax.nn.functional"]
+)
+def test_every_public_name_exists_and_is_documented(name):
+    package = importlib.import_module(name)
+    assert [public for public in package.__all__ if not getattr(package, public).__doc__] == []
+
+
+def test_an_unknown_subpackage_is_an_attribute_error():
+    with pytest.raises(AttributeError, match="nothing"):
+        _ = paddlejax.nothing
