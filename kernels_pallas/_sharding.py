@@ -52,3 +52,17 @@ def map_over_shards(fn: Callable[..., Any], x: jax.Array, *per_row: jax.Array) -
 def output_like(x: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.ShapeDtypeStruct:
     """A kernel's output type, which inside `shard_map` must vary over the same axes as `x`."""
     return jax.ShapeDtypeStruct(shape, dtype, manual_axis_type=jax.typeof(x).manual_axis_type)
+
+
+def varying_like(x: jax.Array, results: Any) -> Any:
+    """Restore the type that `output_like` asked for, which a GPU kernel's results lose."""
+
+    def restored(result: jax.Array) -> jax.Array:
+        wanted, has = (jax.typeof(array).manual_axis_type.varying for array in (x, result))
+        return (
+            jax.lax.pcast(result, tuple(sorted(wanted - has)), to="varying")
+            if wanted - has
+            else result
+        )
+
+    return jax.tree.map(restored, results)

@@ -38,7 +38,8 @@ def concrete(value: Any) -> float | None:
 
 def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
     """Require a scalar and, unless it is traced, a finite one in `[low, high]`."""
-    if not isinstance(value, numbers.Real | np.generic | np.ndarray | jax.Array) or np.ndim(value):
+    numeric = isinstance(value, numbers.Real | np.generic | np.ndarray | jax.Array)
+    if not numeric or np.ndim(value):
         raise TypeError(f"{name} must be a number or a scalar array, got {value!r}.")
     known = concrete(value)
     if known is not None and not (math.isfinite(known) and low <= known <= high):

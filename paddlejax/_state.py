@@ -58,8 +58,8 @@ def required_params(maker: str, params: PyTree, tracked: Mapping[str, Any]) -> d
     ]
     if wrong:
         raise ValueError(
-            f"{maker} was initialised with other parameters: these are missing or have another shape"
-            f" now: {listing(wrong)}."
+            f"{maker} was initialised with other parameters: these are missing or have another"
+            f" shape now: {listing(wrong)}."
         )
     return leaves
 

@@ -11,7 +11,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--versions",
         choices=["oldest", "newest"],
-        help="use .venv-oldest or .venv-newest instead of .venv; on the newest no kernel test may skip",
+        help="use .venv-oldest or .venv-newest; on the newest no kernel test may skip",
     )
     options, arguments = parser.parse_known_args()
     if options.versions == "oldest":

@@ -15,7 +15,7 @@ def test_transforms_load_neither_flax_nor_orbax_and_leave_the_config_alone():
         params = {"kernel": jax.numpy.ones((4, 4))}
         paddlejax.asp.decorate(paddlejax.optimizer.momentum(0.1)).init(params)
         assert jax.config.values == before
-        print([name for name in ("flax", "orbax", "jax.experimental.pallas") if name in sys.modules])
+        print(sorted({"flax", "orbax", "jax.experimental.pallas"} & sys.modules.keys()))
     """)
     assert loaded == "[]"
 

@@ -12,7 +12,7 @@ from kernels_pallas import _dispatch, _sharding
 from kernels_pallas._cross_entropy import fused, xla
 from kernels_pallas._dispatch import Implementation
 
-# The default takes the GPU kernel for rows too long for XLA to read once, and enough to fill a card.
+# The default takes the GPU kernel for rows too long for XLA to read once, if they fill a card.
 _MIN_GPU_CLASSES = 16384
 _MIN_GPU_ROWS = 1024
 _HOPPER = 9.0
@@ -51,7 +51,7 @@ def softmax_cross_entropy(
         labels = labels.astype(jnp.int32)
     ignored = labels.astype(f"int{8 * labels.dtype.itemsize}") == ignore_index
     in_range = (labels >= 0) & (labels < logits.shape[-1])
-    targets = jnp.where(in_range & ~ignored, labels.astype(jnp.int32), -1)
+    targets = jnp.where(ignored, -1, jnp.where(in_range, labels, 0).astype(jnp.int32))
 
     plain = functools.partial(xla.loss_terms, smooth=smooth)
     kernel = functools.partial(fused.loss_terms, smooth=smooth, interpret=interpret)
@@ -66,6 +66,7 @@ def softmax_cross_entropy(
 
     loss, spread = terms
     if smooth:
+        in_range &= jnp.clip(label_smoothing, 0, 1) == label_smoothing
         loss -= jnp.where(label_smoothing == 0, 0, label_smoothing * spread).astype(loss.dtype)
     return loss * jnp.where(in_range | ignored, 1, jnp.nan).astype(loss.dtype)
 

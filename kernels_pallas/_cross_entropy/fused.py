@@ -61,7 +61,7 @@ def _forward(
 ) -> tuple[_Pair, tuple[jax.Array, jax.Array, terms.RowSums]]:
     picked = terms.target_logits(logits, targets)
     row_sums = functools.partial(backend.row_sums, smooth=smooth, interpret=interpret)
-    sums = _not_differentiable(row_sums)(logits, terms.origin_of(picked))
+    sums = _call(row_sums, logits, terms.origin_of(picked))
     return terms.from_sums(sums, picked, targets, logits.shape[-1]), (logits, targets, sums)
 
 
@@ -78,19 +78,35 @@ def _backward(
         sums.maximum, of_loss / sums.sum_exp, of_spread / logits.shape[-1], of_loss + of_spread
     )
     gradient = functools.partial(backend.gradient, interpret=interpret)
-    return _not_differentiable(gradient)(logits, targets, row), None
+    return _call(gradient, logits, targets, row), None
 
 
 _rows.defvjp(_forward, _backward)
 
 
-def _not_differentiable(kernel: Callable[..., Any]) -> Callable[..., Any]:
+def _call(kernel: Callable[..., Any], *arguments: Any) -> Any:
+    """Run a kernel whose arguments and results all lead with the rows, and teach JAX about it."""
+
+    @jax.custom_batching.custom_vmap
+    def over_rows(*arguments: Any) -> Any:
+        return _sharding.varying_like(arguments[0], kernel(*arguments))
+
+    @over_rows.def_vmap
+    def as_more_rows(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
+        def merged(x: jax.Array, has_batch: bool) -> jax.Array:
+            return jax.lax.collapse(x if has_batch else jax.lax.broadcast(x, (size,)), 0, 2)
+
+        results = over_rows(*jax.tree.map(merged, arguments, tuple(batched)))
+        results = jax.tree.map(lambda x: x.reshape(size, -1, *x.shape[1:]), results)
+        return results, jax.tree.map(lambda _: True, results)
+
+    guarded = jax.custom_jvp(lambda *arguments: over_rows(*arguments))
+
+    @guarded.defjvp
     def refuse(primals: Any, tangents: Any) -> NoReturn:
         raise NotImplementedError(
             "The cross-entropy kernels have one derivative, in reverse mode."
             " For jvp or higher derivatives pass implementation='xla'."
         )
 
-    guarded = jax.custom_jvp(lambda *args: kernel(*args))
-    guarded.defjvp(refuse)
-    return guarded
+    return guarded(*arguments)

@@ -1,4 +1,4 @@
-"""Cross-entropy in Mosaic TPU: a grid of row blocks by class blocks, each read once in each pass."""
+"""Cross-entropy in Mosaic TPU: a grid of blocks of rows and classes, read once in each pass."""
 
 from typing import Any
 

@@ -77,7 +77,7 @@ def _sums_by_windows(logits: jax.Array, origin: jax.Array, *, smooth: bool) -> t
 def _loss_terms_jvp(
     smooth: bool, primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
 ) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]:
-    """Recomputes the softmax, where autodiff would store it and scatter into a copy of the logits."""
+    """Recomputes the softmax. Autodiff would store it, and scatter into a second such array."""
     logits, targets = primals
     result, sums = _terms_and_sums(logits, targets, smooth)
     classes, dtype = logits.shape[-1], sums.maximum.dtype
@@ -88,7 +88,7 @@ def _loss_terms_jvp(
     tangent = tangents[0].astype(dtype)
 
     def along(slope: jax.Array) -> jax.Array:
-        return jnp.where(targets[..., None] < 0, 0, slope * tangent).sum(-1)
+        return (jnp.where(targets[..., None] < 0, 0, slope) * tangent).sum(-1)
 
     return result, (
         along(softmax - one_hot),

@@ -1,4 +1,4 @@
-"""Which leaves are pruned, and along which axes. A wrong axis would go unnoticed, so none is guessed."""
+"""Which leaves are pruned, and along which axes. A wrong one goes unnoticed, so none is guessed."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
 from paddlejax._checks import check_choice, is_integer, widen
@@ -59,7 +60,8 @@ def create_mask(
 ) -> jax.Array:
     """The boolean mask that keeps `n` weights of large magnitude in each run of `m`.
 
-    An axis that `m` does not divide is padded with zeros, so a short last run can stay dense.
+    An axis that `m` does not divide is padded, and padding is pruned first: a short last run can
+    stay dense.
 
     Args:
         weight: An array of any rank. The default axes suit `[..., in, out]`.
@@ -98,7 +100,7 @@ def check_sparsity(
     check_pattern(n, m, mask_algo)
     nonzero = jnp.asarray(weight) != 0
     axes = grouped_axes(nonzero.shape, mask_algo, input_axis, output_axis)
-    return jnp.array([(_runs(nonzero, axis, m).sum(axis + 1) <= n).all() for axis in axes]).all()
+    return _check_sparsity(nonzero, n, m, axes)
 
 
 def calculate_density(x: ArrayLike) -> jax.Array:
@@ -115,25 +117,46 @@ def calculate_density(x: ArrayLike) -> jax.Array:
 def _create_mask(
     weight: jax.Array, n: int, m: int, mask_algo: str, axes: tuple[int, ...]
 ) -> jax.Array:
+    def create(weight: jax.Array) -> jax.Array:
+        magnitude = jnp.abs(widen(weight))
+        if mask_algo == "mask_1d":
+            padded = _largest_in_runs(magnitude, n, m, axes[0])
+        else:
+            padded = _by_tiles(_TILE_ALGORITHMS[mask_algo], magnitude, n, m, axes)
+        return padded[tuple(slice(size) for size in weight.shape)]
+
     if weight.size == 0 or n == m:
         return jnp.ones_like(weight, bool)
-    magnitude = jnp.abs(widen(weight))
-    if mask_algo == "mask_1d":
-        padded = _largest_in_runs(magnitude, n, m, axes[0])
-    else:
-        padded = _by_tiles(_TILE_ALGORITHMS[mask_algo], magnitude, n, m, axes)
-    return padded[tuple(slice(size) for size in weight.shape)]
+    return _across_shards(create, weight, jax.typeof(weight).sharding.spec)
 
 
-def _runs(x: jax.Array, axis: int, m: int) -> jax.Array:
-    """Pad `axis` with zeros and split it into `(runs, m)`."""
-    x = jnp.pad(x, [(0, -size % m if i == axis else 0) for i, size in enumerate(x.shape)])
+@functools.partial(jax.jit, static_argnums=(1, 2, 3))
+def _check_sparsity(nonzero: jax.Array, n: int, m: int, axes: tuple[int, ...]) -> jax.Array:
+    def check(x: jax.Array) -> jax.Array:
+        return jnp.array([(_runs(x, axis, m).sum(axis + 1) <= n).all() for axis in axes]).all()
+
+    return _across_shards(check, nonzero, PartitionSpec())
+
+
+def _across_shards(fn: Callable[..., jax.Array], x: jax.Array, spec: PartitionSpec) -> jax.Array:
+    """`fn(x)`, sharded by `spec`. A run may straddle shards, which explicit sharding refuses."""
+    mesh = jax.typeof(x).sharding.mesh
+    if not mesh.explicit_axes:
+        return fn(x)
+    with jax.sharding.use_abstract_mesh(mesh):
+        return jax.sharding.auto_axes(fn, axes=mesh.explicit_axes, out_sharding=spec)(x)
+
+
+def _runs(x: jax.Array, axis: int, m: int, fill: int = 0) -> jax.Array:
+    """Pad `axis` and split it into `(runs, m)`."""
+    padding = [(0, -size % m if i == axis else 0) for i, size in enumerate(x.shape)]
+    x = jnp.pad(x, padding, constant_values=fill)
     return x.reshape(*x.shape[:axis], x.shape[axis] // m, m, *x.shape[axis + 1 :])
 
 
 def _largest_in_runs(magnitude: jax.Array, n: int, m: int, axis: int) -> jax.Array:
     # A magnitude's bits sort as it does, with NaN on top rather than unordered.
-    keys = _runs(magnitude.view(f"int{8 * magnitude.dtype.itemsize}"), axis, m)
+    keys = _runs(magnitude.view(f"int{8 * magnitude.dtype.itemsize}"), axis, m, fill=-1)
     within = axis + 1
     if m <= _MAX_PAIRWISE_RUN:
         keep = _by_counting(keys, n, within)
@@ -147,8 +170,8 @@ def _by_counting(keys: jax.Array, n: int, within: int) -> jax.Array:
     entries = jnp.unstack(keys, axis=within)
     packed = jnp.zeros_like(entries[0], jnp.uint16)
     for i, entry in enumerate(entries):
-        beaten_by = sum(rival > entry for rival in entries[:i])
-        beaten_by += sum(rival >= entry for rival in entries[i + 1 :])
+        earlier = [rival > entry for rival in entries[:i]]
+        beaten_by = sum(earlier + [rival >= entry for rival in entries[i + 1 :]])
         packed |= jnp.uint16(beaten_by < n) << i
     # The barrier keeps XLA from ranking a run anew for each of its entries.
     packed = jnp.expand_dims(jax.lax.optimization_barrier(packed), within)

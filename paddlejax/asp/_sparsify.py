@@ -34,7 +34,7 @@ class SparsifyState(NamedTuple):
     special support from a checkpoint library.
     """
 
-    count: jax.Array
+    count: jax.Array  # type: ignore[assignment]
     masks_by_axes: _MasksByAxes
 
 

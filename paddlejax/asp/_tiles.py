@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -82,7 +83,7 @@ def _augment(keep: jax.Array, gain: jax.Array, n: int) -> jax.Array:
             jnp.where(better, offers.argmax(axis).astype(jnp.int32), origin),
         )
 
-    def extend_paths(carry: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def extend_paths(carry: Any) -> Any:
         _, at_row, row_origin, at_column, column_origin = carry
         rows = at_row[:, None]
         at_column, column_origin = relax(

@@ -13,7 +13,7 @@ from paddlejax._state import check_state, required_params
 
 
 class MasterWeightsState(NamedTuple):
-    """Float32 copies of the parameters that are narrower, and the wrapped transformation's state."""
+    """Float32 copies of the narrower parameters, and the wrapped transformation's state."""
 
     master: PyTree
     inner_state: optax.OptState

@@ -18,7 +18,7 @@ from paddlejax.optimizer._master_weights import master_weights
 class MomentumState(NamedTuple):
     """The number of updates so far, and a velocity like the parameters in at least float32."""
 
-    count: jax.Array
+    count: jax.Array  # type: ignore[assignment]
     velocity: PyTree
 
 

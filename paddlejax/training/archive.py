@@ -1,7 +1,6 @@
 """Reading images and labels from an `.npz` file."""
 
 import zipfile
-import zlib
 from collections.abc import Collection
 from pathlib import Path
 
@@ -47,13 +46,15 @@ def _load(path: Path) -> dict[str, np.ndarray]:
             return {
                 name: np.asarray(file[name] if name.lower() in known else ()) for name in file.files
             }
-    except (zipfile.BadZipFile, zlib.error, EOFError, MemoryError, ValueError) as error:
+    except UserError:
+        raise
+    except Exception as error:  # zipfile, zlib and NumPy raise a dozen types for damaged data.
         if "allow_pickle" in str(error):
             raise UserError(
                 f"{path} holds Python objects, which are never unpickled. Save plain arrays: images"
                 " of one size, and labels as numbers or np.array(labels, dtype=str)."
             ) from error
-        raise UserError(f"{path} is damaged or is no .npz file: {error}.") from error
+        raise UserError(f"Cannot read {path} as an .npz file: {error}.") from error
 
 
 def _spellings(names: Collection[str], part: str) -> list[str]:
@@ -76,7 +77,8 @@ def _part(
     labels = None if label_key is None else _labels(f"{label_key} in {path}", arrays[label_key])
     if labels is not None and len(labels) != len(pixels):
         raise UserError(
-            f"{path} has {len(pixels)} images in {image_key} but {len(labels)} labels in {label_key}."
+            f"{path} has {len(pixels)} images in {image_key}"
+            f" but {len(labels)} labels in {label_key}."
         )
     sources = [f"{image_key}[{i}]" for i in range(len(pixels))]
     return Images(pixels, np.array(sources), labels)

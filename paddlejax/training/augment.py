@@ -7,7 +7,7 @@ _SHIFT_SHARE = 1 / 8
 
 
 def augment(key: jax.Array, images: jax.Array, kind: str) -> jax.Array:
-    """Shift each NHWC image by up to an eighth of its size; for `"flip"`, mirror half of them too."""
+    """Shift each NHWC image by up to an eighth of its size; `"flip"` also mirrors half of them."""
     if kind == "none":
         return images
     row_key, column_key, flip_key = jax.random.split(key, 3)

@@ -64,7 +64,7 @@ def _probabilities(
 
 
 def channel_statistics(pixels: np.ndarray) -> tuple[tuple[float, ...], tuple[float, ...]]:
-    """Each channel's mean and standard deviation; 1 for the latter where the channel is constant."""
+    """Each channel's mean and standard deviation, which for a constant one is taken as 1."""
     mean = pixels.mean((0, 1, 2), dtype=np.float64)
     # Image by image, so that no float64 copy of the whole data set is made.
     std = np.sqrt(sum(np.square(image - mean).mean((0, 1)) for image in pixels) / len(pixels))

@@ -16,7 +16,7 @@ RUN_FILES = (model_file.NAME, "curves.png", "metrics.json")
 
 
 class Predictions(NamedTuple):
-    """Each image's source, likeliest class and its probability; the accuracy, if labels came too."""
+    """Each image's source, likeliest class and its probability; the accuracy, given labels."""
 
     rows: list[tuple[str, str, float]]
     accuracy: float | None

@@ -51,6 +51,5 @@ def _classifier(path: Path, description: str | None) -> Classifier:
             f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}."
             " Upgrade paddlejax."
         )
-    return Classifier(
-        **{key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()}
-    )
+    fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
+    return Classifier(**fields)

@@ -52,8 +52,13 @@ class Recipe:
         """The final average covers the last closed window and the open one."""
         return self.steps - self.window - self.steps % self.window
 
+    @property
+    def statistics_momentum(self) -> float:
+        """Paddle's, unless batch norm would then remember more than a window of a short run."""
+        return min(0.9, 1 - 1 / self.window)
+
     def schedule(self) -> optax.Schedule:
-        """Down to zero for a fair dense score, then again to a floor that keeps the weights moving."""
+        """Down to zero for a fair dense score, then to a floor that keeps the weights moving."""
         peak, warm_up = self.learning_rate, int(self.dense_steps * _WARM_UP_SHARE)
         dense = optax.warmup_cosine_decay_schedule(0, peak, warm_up, max(1, self.dense_steps))
         fine_tuning = optax.cosine_decay_schedule(

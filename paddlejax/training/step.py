@@ -32,12 +32,15 @@ class Trainer:
     def __init__(self, classifier: Classifier, recipe: Recipe) -> None:
         self._classifier, self._settings = classifier, recipe.settings
         self._optimizer, self._average = recipe.optimizer(), recipe.average()
-        self._graph = nnx.graphdef(nnx.eval_shape(lambda: classifier.build(0)))
+        template = nnx.eval_shape(lambda: classifier.build(0))
+        template.set_attributes(momentum=recipe.statistics_momentum)
+        self._graph = nnx.graphdef(template)
         self.step = jax.jit(self._step, donate_argnums=0)
 
     def initial_state(self) -> State:
         seed = self._settings.seed
-        _, params, batch_stats = nnx.split(self._classifier.build(seed), nnx.Param, nnx.BatchStat)
+        model = self._classifier.build(seed)
+        params, batch_stats = nnx.state(model, nnx.Param), nnx.state(model, nnx.BatchStat)
         # Still in their Variables, the parameters tell `sparsify` their axes.
         states = jax.jit(lambda p, s: (self._optimizer.init(p), self._average.init(s)))(
             params, batch_stats
@@ -60,11 +63,7 @@ class Trainer:
             loss = F.cross_entropy(
                 model(images), labels, label_smoothing=self._settings.label_smoothing
             )
-            # Running statistics would remember their arbitrary start for longer than a short run
-            # lasts, so they are debiased as Adam's moments are.
-            gain = 1 / (1 - model.bn1.momentum ** (state.step + 1.0))
-            moved = nnx.as_pure(nnx.state(model, nnx.BatchStat))
-            return loss, optax.incremental_update(moved, state.batch_stats, gain)
+            return loss, nnx.as_pure(nnx.state(model, nnx.BatchStat))
 
         (loss, batch_stats), grads = jax.value_and_grad(loss_and_stats, has_aux=True)(state.params)
         updates, opt_state = self._optimizer.update(grads, state.opt_state, state.params)

@@ -29,7 +29,9 @@ def test_matches_paddle(algo):
 def test_1d_is_a_stable_sort_of_each_run(pattern, length):
     n, m = pattern
     weight = np.round(2 * normal(3, length, 2))
-    runs = np.pad(abs(weight), ((0, 0), (0, -length % m), (0, 0))).reshape(3, -1, m, 2)
+    runs = np.pad(abs(weight), ((0, 0), (0, -length % m), (0, 0)), constant_values=-1).reshape(
+        3, -1, m, 2
+    )
     expected = (runs.argsort(2, "stable").argsort(2) >= m - n).reshape(3, -1, 2)[:, :length]
     np.testing.assert_array_equal(asp.create_mask(weight, n=n, m=m), expected)
 

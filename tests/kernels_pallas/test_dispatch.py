@@ -140,11 +140,13 @@ def test_sharded_rows_reach_the_kernel_shard_by_shard(kernel):
 
         for kind in (AxisType.Auto, AxisType.Explicit):
             mesh = jax.make_mesh((4,), ("x",), axis_types=(kind,))
-            batch = jax.device_put((jnp.zeros((8, 3, 256)), jnp.zeros((8, 3), int)), NamedSharding(mesh, P("x")))
+            batch = jnp.zeros((8, 3, 256)), jnp.zeros((8, 3), int)
+            batch = jax.device_put(batch, NamedSharding(mesh, P("x")))
             manual = jax.shard_map(jax.grad(loss), mesh=mesh, in_specs=P("x"), out_specs=P("x"))
             for function in (jax.value_and_grad(loss), manual):
                 with jax.set_mesh(mesh):
-                    text = jax.jit(function).trace(*batch).lower(lowering_platforms=("{platform}",)).as_text()
+                    traced = jax.jit(function).trace(*batch)
+                    text = traced.lower(lowering_platforms=("{platform}",)).as_text()
                 print(sum("{call}" in line and "6x256xf32" in line for line in text.splitlines()))
         """,
         devices=4,

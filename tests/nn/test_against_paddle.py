@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -20,20 +21,20 @@ def case_id(case):
 
 @pytest.mark.parametrize("case", PADDLE["functions"], ids=case_id)
 def test_outputs_and_gradients(case):
-    def first_and_all(*inputs):
-        outputs = jax.tree.leaves(
-            getattr(F, case["function"])(*inputs, **case["constants"], **case["options"])
-        )
+    def first_and_all(inputs, learned):
+        keywords = {**case["constants"], **learned, **case["options"]}
+        outputs = jax.tree.leaves(getattr(F, case["function"])(*inputs, **keywords))
         return outputs[0], outputs
 
     @jax.jit
-    def run(*inputs):
-        _, pull_back, outputs = jax.vjp(first_and_all, *inputs, has_aux=True)
-        return [*outputs, *pull_back(jnp.asarray(case["cotangent"]))]
+    def run(*arguments):
+        _, pull_back, outputs = jax.vjp(first_and_all, *arguments, has_aux=True)
+        return outputs, *pull_back(jnp.asarray(case["cotangent"]))
 
-    for found, expected in zip(run(*case["inputs"]), case["outputs"] + case["grads"], strict=True):
-        assert found.shape == expected.shape
-        np.testing.assert_allclose(found, expected, **TOLERANCE)
+    found = run(case["inputs"], {name: case["constants"][name] for name in case["keyword_grads"]})
+    expected = case["outputs"], case["grads"], case["keyword_grads"]
+    chex.assert_trees_all_equal_shapes(found, expected)
+    chex.assert_trees_all_close(found, expected, **TOLERANCE)
 
 
 LAYERS = {name.lower(): getattr(nn, name) for name in nn.__all__}

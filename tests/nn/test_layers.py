@@ -115,6 +115,20 @@ def test_ceil_mode_adds_no_window_that_holds_only_padding():
     assert F.max_pool2d(x, 2, 2, 1, ceil_mode=True).ravel().tolist() == [0, 2, 6, 8]
 
 
+def test_uneven_padding_counts_in_full():
+    means = F.avg_pool2d(jnp.ones((1, 1, 1, 2)), (1, 2), 1, [0, 0, 0, 1], exclusive=False)
+    assert means.ravel().tolist() == [1, 0.5]
+
+
+def test_use_global_stats_false_trains_in_eval_too():
+    def run(**options):
+        return jax.jacrev(lambda x: F.batch_norm(x, jnp.zeros(2), jnp.ones(2), **options)[0])(
+            normal(3, 2)
+        )
+
+    np.testing.assert_array_equal(run(use_global_stats=False), run(training=True))
+
+
 def test_max_pool_of_integers_and_of_nan():
     assert F.max_pool2d(-jnp.arange(1, 5).reshape(1, 1, 2, 2), 2, padding=1).ravel().tolist() == [
         -1,

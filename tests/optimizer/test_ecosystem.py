@@ -146,7 +146,9 @@ def test_apply_if_finite():
 
 
 def test_inject_hyperparams():
-    tx = optax.inject_hyperparams(chained)(optax.constant_schedule(0.125), 2)
+    tx = optax.inject_hyperparams(lambda rate, start: chained(rate, start))(
+        optax.constant_schedule(0.125), 2
+    )
     assert_as_with_dicts(*jax.jit(lambda: outcome(tx))())
 
 
@@ -209,7 +211,8 @@ def test_state_is_sharded_like_its_parameter():
             state = jax.jit(tx.init)(params)
             for grads in [*steps(), None]:
                 for leaf in jax.tree.leaves(state):
-                    assert leaf.ndim < 2 or leaf.sharding.is_equivalent_to(params["kernel"].sharding, 2)
+                    if leaf.ndim == 2:
+                        assert leaf.sharding.is_equivalent_to(params["kernel"].sharding, 2)
                 if grads:
                     updates, state = jax.jit(tx.update)(place(grads), state, params)
                     params = optax.apply_updates(params, updates)
@@ -221,7 +224,8 @@ def test_state_is_sharded_like_its_parameter():
                 mesh = jax.make_mesh((4,), ("x",), axis_types=(kind,))
                 for spec in (P("x", None), P(None, "x")):  # The first splits each run of four.
                     layout = {"kernel": NamedSharding(mesh, spec), "bias": NamedSharding(mesh, P())}
-                    chex.assert_trees_all_equal(train(lambda t: jax.device_put(t, layout), algo), alone)
+                    sharded = train(lambda tree: jax.device_put(tree, layout), algo)
+                    chex.assert_trees_all_equal(sharded, alone)
                     print("same")
         """,
         devices=4,

@@ -30,9 +30,8 @@ def relu6(x: ArrayLike) -> jax.Array:
 
 
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> jax.Array:
-    """`x` above zero, `negative_slope * x` elsewhere."""
-    x = jnp.asarray(x)
-    return jnp.where(x > 0, x, negative_slope * x)
+    """`negative_slope * x` below zero, `x` elsewhere."""
+    return jax.nn.leaky_relu(x, negative_slope)
 
 
 def elu(x: ArrayLike, alpha: float = 1.0) -> jax.Array:

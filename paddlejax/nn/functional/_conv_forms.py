@@ -66,7 +66,7 @@ def _over_rows(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
     height = windows.kernel[0]
     strips = jnp.concatenate(windows.along(1).taps(x, 0), -1)
     rows = _pixelwise(strips, weight.transpose(3, 1, 2, 0).reshape(-1, height * len(weight)))
-    down = windows.along(0)._replace(image=rows.shape[1:3])
+    down = windows.along(0)._replace(image=(rows.shape[1], rows.shape[2]))
     shifted = [down.taps(row, 0)[i] for i, row in enumerate(jnp.split(rows, height, -1))]
     return functools.reduce(jnp.add, shifted)
 

@@ -1,4 +1,4 @@
-"""Max pooling whose gradient is dense arithmetic. XLA's own scatters one value at a time on a CPU."""
+"""Max pooling with a dense gradient. On a CPU, XLA's own scatters one value at a time."""
 
 import functools
 import math
