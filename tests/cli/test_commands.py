@@ -11,7 +11,7 @@ from PIL import Image
 
 from paddlejax import asp
 from paddlejax.cli import main
-from tests.helpers import run_python
+from tests.helpers import ROOT, run_python
 
 
 def run(*arguments):
@@ -58,6 +58,14 @@ def test_the_main_job_learns_and_reports(digits):
     assert "100%|" in process.stderr
     assert "%|" not in process.stdout
     assert Image.open(folder / "curves.png").size == (1200, 480)
+
+
+def test_metrics_keep_every_key_of_version_1(digits):
+    sample = json.loads((ROOT / "tests/formats/metrics-v1.json").read_text())
+    metrics = metrics_in(digits[0])
+    assert metrics.keys() >= sample.keys()
+    for group in ("accuracy", "images", "settings"):
+        assert metrics[group].keys() >= sample[group].keys()
 
 
 def test_every_layer_with_four_inputs_is_2_to_4(digits):

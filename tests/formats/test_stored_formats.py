@@ -1,0 +1,63 @@
+"""Files that released versions wrote. They must always open, so never write them again."""
+
+import json
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+import safetensors.numpy
+from flax import serialization
+
+from paddlejax import asp, optimizer
+from paddlejax.training import jobs, model_file
+from paddlejax.training.errors import UserError
+
+HERE = Path(__file__).parent
+
+
+def test_model_version_1_scores_what_its_metrics_say():
+    metrics = json.loads((HERE / "metrics-v1.json").read_text())
+    predictions = jobs.predict(HERE / "model-v1.safetensors", None, layout=None)
+    assert predictions.accuracy == metrics["accuracy"]["averaged"] > 0.9
+
+
+@pytest.mark.parametrize(
+    ("metadata", "message"),
+    [({"paddlejax": '{"format_version": 2}'}, "Upgrade paddlejax"), (None, "not written by")],
+)
+def test_a_later_or_foreign_model_file_says_so(tmp_path, metadata, message):
+    safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / model_file.NAME, metadata)
+    with pytest.raises(UserError, match=message):
+        model_file.load(tmp_path)
+
+
+TX = optimizer.master_weights(
+    optax.chain(
+        optimizer.momentum(2.0**-6, 0.5),
+        asp.sparsify(start_step=3),
+        optimizer.model_average(0.0, min_average_window=50, max_average_window=50),
+    )
+)
+
+
+def trained(steps, carry=None):
+    params = {"fc": {"kernel": jnp.arange(8, dtype=jnp.bfloat16).reshape(4, 2)}}
+    grads = jax.tree.map(jnp.sin, params)
+
+    def step(_, carry):
+        updates, state = TX.update(grads, carry[1], carry[0])
+        return optax.apply_updates(carry[0], updates), state
+
+    return jax.lax.fori_loop(0, steps, step, carry or (params, TX.init(params)))
+
+
+def test_optimizer_state_version_1_carries_on():
+    """The sample holds 90 steps, so each of the average's three sums is in use."""
+    stored = serialization.from_bytes(trained(0), (HERE / "optimizer-v1.msgpack").read_bytes())
+    resumed, straight = trained(5, stored), trained(95)
+    chex.assert_trees_all_close(resumed, straight, rtol=1e-6)
+    chex.assert_trees_all_equal(*(optimizer.averaged_params(s, p) for p, s in (resumed, straight)))
