@@ -18,6 +18,7 @@ class _Layers(NamedTuple):
     data_format: str
     dtype: DTypeLike
     rngs: nnx.Rngs
+    zero_init_residual: bool
 
     def conv_and_norm(
         self, inputs: int, outputs: int, size: int, stride: int = 1
@@ -36,6 +37,14 @@ class _Layers(NamedTuple):
         dtype = working_dtype(self.dtype)
         return conv, nn.BatchNorm2D(outputs, data_format=self.data_format, dtype=dtype)
 
+    def end_of_branch(
+        self, inputs: int, outputs: int, size: int
+    ) -> tuple[nn.Conv2D, nn.BatchNorm2D]:
+        conv, norm = self.conv_and_norm(inputs, outputs, size)
+        if self.zero_init_residual:
+            norm.weight[...] *= 0
+        return conv, norm
+
     def shortcut(self, inputs: int, outputs: int, stride: int) -> nn.Sequential:
         if stride == 1 and inputs == outputs:
             return nn.Sequential()
@@ -47,7 +56,7 @@ class _BasicBlock(nnx.Module):
 
     def __init__(self, inputs: int, width: int, stride: int, layers: _Layers) -> None:
         self.conv1, self.bn1 = layers.conv_and_norm(inputs, width, 3, stride)
-        self.conv2, self.bn2 = layers.conv_and_norm(width, width, 3)
+        self.conv2, self.bn2 = layers.end_of_branch(width, width, 3)
         self.downsample = layers.shortcut(inputs, width, stride)
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -61,7 +70,7 @@ class _BottleneckBlock(nnx.Module):
     def __init__(self, inputs: int, width: int, stride: int, layers: _Layers) -> None:
         self.conv1, self.bn1 = layers.conv_and_norm(inputs, width, 1)
         self.conv2, self.bn2 = layers.conv_and_norm(width, width, 3, stride)
-        self.conv3, self.bn3 = layers.conv_and_norm(width, width * self.expansion, 1)
+        self.conv3, self.bn3 = layers.end_of_branch(width, width * self.expansion, 1)
         self.downsample = layers.shortcut(inputs, width * self.expansion, stride)
 
     def __call__(self, x: jax.Array) -> jax.Array:
@@ -93,6 +102,7 @@ class ResNet(nnx.Module):
         in_channels: The images' channels.
         data_format: `"NCHW"` or `"NHWC"`. The parameters are the same in both.
         dtype: That of the weights and activations. Batch norm's arrays stay in at least float32.
+        zero_init_residual: Start each block as its shortcut alone, which steadies a deep model.
         rngs: For the initial weights.
 
     >>> resnet20(in_channels=1, rngs=nnx.Rngs(0))(jnp.ones((2, 1, 8, 8))).shape
@@ -108,6 +118,7 @@ class ResNet(nnx.Module):
         in_channels: int = 3,
         data_format: str = "NCHW",
         dtype: DTypeLike = jnp.float32,
+        zero_init_residual: bool = False,
         rngs: nnx.Rngs,
     ) -> None:
         check_choice("depth", depth, _DEPTHS)
@@ -115,7 +126,7 @@ class ResNet(nnx.Module):
         if num_classes and not with_pool:
             raise ValueError("with_pool=False gives feature maps, so it needs num_classes=0.")
         block, counts = _DEPTHS[depth]
-        layers = _Layers(data_format, dtype, rngs)
+        layers = _Layers(data_format, dtype, rngs, zero_init_residual)
 
         small = depth == 20
         channels = width = 16 if small else 64

@@ -33,7 +33,7 @@ class Outcome:
     history: list[dict[str, float]] = field(default_factory=list)
 
 
-def fit(dataset: Dataset, settings: Settings, *, progress: bool = True) -> Outcome:
+def fit(dataset: Dataset, settings: Settings) -> Outcome:
     """Train dense, prune, fine-tune and average. Held-out images are scored and decide nothing."""
     classifier, recipe = _classifier(dataset, settings), Recipe.of(settings, len(dataset.train))
     outcome = Outcome(classifier, recipe, accuracy={"dense": None, "sparse": None})
@@ -47,9 +47,7 @@ def fit(dataset: Dataset, settings: Settings, *, progress: bool = True) -> Outco
             )
         return float(np.mean(probabilities.argmax(1) == held_labels))
 
-    with tqdm(
-        total=recipe.steps, desc="compiling", unit="step", mininterval=0.5, disable=not progress
-    ) as bar:
+    with tqdm(total=recipe.steps, desc="compiling", unit="step", mininterval=0.5) as bar:
         trainer = Trainer(classifier, recipe)
         state = trainer.initial_state()
         # Reading a loss waits for its step, so a few stay unread to keep the device busy.

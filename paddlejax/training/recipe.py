@@ -10,6 +10,7 @@ from paddlejax.training.settings import Settings
 
 _FULL_BATCH = 64
 _FULL_BATCH_RATE = 0.1
+_MAX_GRADIENT_NORM = 2.0
 _MIN_BATCH = 8
 _MIN_STEPS_PER_EPOCH = 8
 _DENSE_SHARE = 0.5
@@ -86,4 +87,5 @@ class Recipe:
             tx = asp.decorate(
                 tx, n=n, m=m, mask_algo=settings.mask_algo, start_step=self.dense_steps
             )
-        return optimizer.master_weights(optax.chain(tx, self.average()))
+        clip = optax.clip_by_global_norm(_MAX_GRADIENT_NORM)
+        return optimizer.master_weights(optax.chain(clip, tx, self.average()))

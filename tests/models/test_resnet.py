@@ -37,6 +37,12 @@ def test_logits_and_statistics_match_paddle(name, layout):
     np.testing.assert_allclose(variance, expected["variance"], rtol=1e-5)
 
 
+def test_zero_init_residual_silences_the_end_of_each_branch():
+    state = io.state_dict(models.resnet20(zero_init_residual=True, rngs=nnx.Rngs(0)))
+    silent = [key for key, value in state.items() if key.endswith("weight") and not value.any()]
+    assert silent == [f"layer{i}.{j}.bn2.weight" for i in (1, 2, 3) for j in range(3)]
+
+
 def test_resnet20_has_the_usual_size():
     assert (
         sum(x.size for x in jax.tree.leaves(nnx.state(abstract("resnet20"), nnx.Param))) == 272_474
