@@ -36,16 +36,19 @@ def concrete(value: Any) -> float | None:
     return None if isinstance(value, jax.core.Tracer) else float(value)
 
 
-def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> None:
-    """Require a scalar and, unless it is traced, a finite one in `[low, high]`."""
+def check_number(name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> Any:
+    """Require a finite scalar in `[low, high]`, and return it. A traced one outside becomes NaN."""
     numeric = isinstance(value, numbers.Real | np.generic | np.ndarray | jax.Array)
     if not numeric or np.ndim(value):
         raise TypeError(f"{name} must be a number or a scalar array, got {value!r}.")
     known = concrete(value)
-    if known is not None and not (math.isfinite(known) and low <= known <= high):
+    if known is None:
+        return jnp.where((value >= low) & (value <= high), value, jnp.nan)
+    if not (math.isfinite(known) and low <= known <= high):
         bounds = f" and at least {low}" if low > -math.inf else ""
         bounds += f" and at most {high}" if high < math.inf else ""
         raise ValueError(f"{name} must be finite{bounds}, got {known}.")
+    return value
 
 
 def check_count(name: str, value: Any, low: int = 1) -> None:

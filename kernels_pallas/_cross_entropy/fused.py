@@ -14,6 +14,10 @@ from kernels_pallas import _dispatch, _sharding
 from kernels_pallas._cross_entropy import terms, xla
 
 _Pair = tuple[jax.Array, jax.Array]
+_ONE_DERIVATIVE = (
+    "The cross-entropy kernels have one derivative, in reverse mode."
+    " For jvp or higher derivatives pass implementation='xla'."
+)
 _DTYPES = {
     "mosaic_gpu": ("float32", "bfloat16", "float16"),
     "mosaic_tpu": ("float32", "bfloat16"),  # TPUs cannot load float16.
@@ -30,8 +34,17 @@ def refusal(implementation: str, dtype: np.dtype) -> str | None:
     return None
 
 
+def loss_terms(logits: jax.Array, targets: jax.Array, **options: Any) -> _Pair:
+    try:
+        return _loss_terms(logits, targets, **options)
+    except (TypeError, NotImplementedError) as error:
+        if "forward-mode" in str(error) or "custom_lin" in str(error):  # From jvp or jacfwd.
+            raise NotImplementedError(_ONE_DERIVATIVE) from error
+        raise
+
+
 @functools.partial(jax.jit, static_argnames=("smooth", "implementation", "interpret"))
-def loss_terms(
+def _loss_terms(
     logits: jax.Array, targets: jax.Array, *, smooth: bool, implementation: str, interpret: bool
 ) -> _Pair:
     if reason := refusal(implementation, logits.dtype):
@@ -104,9 +117,6 @@ def _call(kernel: Callable[..., Any], *arguments: Any) -> Any:
 
     @guarded.defjvp
     def refuse(primals: Any, tangents: Any) -> NoReturn:
-        raise NotImplementedError(
-            "The cross-entropy kernels have one derivative, in reverse mode."
-            " For jvp or higher derivatives pass implementation='xla'."
-        )
+        raise NotImplementedError(_ONE_DERIVATIVE)
 
     return guarded(*arguments)

@@ -34,8 +34,12 @@ class RowGradient(NamedTuple):
 
 
 def target_logits(logits: jax.Array, targets: jax.Array) -> jax.Array:
-    picked = jnp.take_along_axis(logits, jnp.maximum(targets, 0)[..., None], -1, mode="clip")
-    return picked[..., 0].astype(jnp.promote_types(logits.dtype, jnp.float32))
+    if jax.typeof(logits).sharding.spec[-1] is None:
+        index = jnp.maximum(targets, 0)[..., None]
+        picked = jnp.take_along_axis(logits, index, -1, mode="clip")[..., 0]
+    else:  # Sharded classes cannot be indexed.
+        picked = jnp.where(jnp.arange(logits.shape[-1]) == targets[..., None], logits, 0).sum(-1)
+    return picked.astype(jnp.promote_types(logits.dtype, jnp.float32))
 
 
 def origin_of(picked: jax.Array) -> jax.Array:

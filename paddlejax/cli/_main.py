@@ -10,6 +10,7 @@ from collections.abc import Sequence
 
 from paddlejax.cli import _parser
 from paddlejax.training.errors import UserError
+from paddlejax.training.run_folder import RUN_FILES
 from paddlejax.training.settings import Settings
 
 _TRAIN_EXTRA = {"PIL", "matplotlib", "safetensors", "sklearn", "tqdm"}
@@ -31,7 +32,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except ModuleNotFoundError as error:
         if str(error.name).partition(".")[0] not in _TRAIN_EXTRA:
             raise
-        return _fail(f"{error.name} is missing. Install the train extra: pip install '.[train]'.")
+        return _fail(f"{error.name} is missing. Install paddlejax again with its train extra.")
     except KeyboardInterrupt:
         print("paddlejax: interrupted.", file=sys.stderr)
         return 130
@@ -83,7 +84,7 @@ def _train(arguments: argparse.Namespace) -> None:
     for name, accuracy in metrics["accuracy"].items():
         if accuracy is not None:
             print(f"{name:<10}{accuracy:>9.2%}{1 if name == 'dense' else metrics['density']:>9.2f}")
-    print(f"\nWrote {', '.join(jobs.RUN_FILES)} to {_printable(str(arguments.out))}")
+    print(f"\nWrote {', '.join(RUN_FILES)} to {_printable(str(arguments.out))}")
 
 
 def _predict(arguments: argparse.Namespace) -> None:

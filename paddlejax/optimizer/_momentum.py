@@ -63,12 +63,12 @@ def momentum(
     2.75
     """
     if not callable(learning_rate):
-        check_number("learning_rate", learning_rate, 0)
-    check_number("momentum", momentum, 0)
-    check_number("weight_decay", weight_decay, 0)
-    check_number("l1_decay", l1_decay, 0)
+        learning_rate = check_number("learning_rate", learning_rate, 0)
+    momentum = check_number("momentum", momentum, 0)
+    weight_decay = check_number("weight_decay", weight_decay, 0)
+    l1_decay = check_number("l1_decay", l1_decay, 0)
     check_number("rescale_grad", rescale_grad)
-    check_number("dampening", dampening, 0, 1)
+    dampening = check_number("dampening", dampening, 0, 1)
     check_selector("decay_mask", decay_mask)
     check_selector("lr_scale", lr_scale)
     _check_not_rounded(momentum)
@@ -132,8 +132,8 @@ def momentum(
                 velocity[path] = mu * velocity[path] + g
             direction = g + mu * velocity[path] if use_nesterov else velocity[path]
             step = -jnp.asarray(rate, dtype) * jnp.asarray(scales.get(path, 1), dtype) * direction
-            # apply_if_finite needs updates of the gradients' dtype.
-            updates[path] = step.astype(jnp.result_type(grad))
+            # No wider than needed, since apply_if_finite wants the gradients' dtype back.
+            updates[path] = step.astype(jnp.result_type(grad, weights.get(path, grad)))
 
         return with_leaves(grads, updates), MomentumState(
             optax.safe_increment(state.count), with_leaves(state.velocity, velocity)

@@ -8,24 +8,25 @@ import numpy as np
 
 from paddlejax._checks import listing
 from paddlejax.training.errors import UserError
-from paddlejax.training.images import Images, check_size
+from paddlejax.training.images import HELD_OUT_NAMES, TRAIN_NAMES, Images, check_size
 
 _IMAGE_NAMES = ("images", "x", "data", "arr_0")
 _LABEL_NAMES = ("labels", "y", "target", "targets", "arr_1")
-_HELD_OUT_PARTS = ("test", "val", "valid")
 _MAX_CHANNELS_GUESSED = 4
 
 
 def read_archive(path: Path, layout: str | None) -> tuple[Images, Images | None]:
     """The file's images, and its held-out ones if it names a `train` and a `test` part."""
     arrays = _load(path)
-    train = _part(path, arrays, "train", layout)
-    if train is not None:
-        parts = (_part(path, arrays, part, layout) for part in _HELD_OUT_PARTS)
-        return train, next((images for images in parts if images is not None), None)
-    for part in ("", *_HELD_OUT_PARTS):
-        if (images := _part(path, arrays, part, layout)) is not None:
-            return images, None
+
+    def first(parts: tuple[str, ...]) -> Images | None:
+        return next(filter(None, (_part(path, arrays, part, layout) for part in parts)), None)
+
+    train, held_out = first((*TRAIN_NAMES, "")), first(HELD_OUT_NAMES)
+    if train:
+        return train, held_out
+    if held_out:
+        return held_out, None
     raise UserError(
         f"{path} holds {listing(arrays) or 'no arrays'}, but no images. Save them with"
         " np.savez(path, images=..., labels=...)."
@@ -36,7 +37,7 @@ def _load(path: Path) -> dict[str, np.ndarray]:
     """Only arrays with a known name are read; the others are listed, empty."""
     known = {
         spelling
-        for part in ("", "train", *_HELD_OUT_PARTS)
+        for part in ("", *TRAIN_NAMES, *HELD_OUT_NAMES)
         for spelling in _spellings(_IMAGE_NAMES + _LABEL_NAMES, part)
     }
     try:
@@ -113,6 +114,8 @@ def _pixels(what: str, array: np.ndarray, layout: str | None) -> np.ndarray:
 
 def _labels(what: str, array: np.ndarray) -> np.ndarray:
     """Class names, from numbers, text or one-hot rows."""
+    if array.dtype.kind not in "buifSU":
+        raise UserError(f"{what} holds {array.dtype}, but labels must be numbers or text.")
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
     elif array.ndim == 2 and np.isin(array, (0, 1)).all() and (array.sum(1) == 1).all():

@@ -11,12 +11,12 @@ import numpy as np
 from paddlejax._checks import listing
 from paddlejax.training.errors import UserError
 from paddlejax.training.image_files import SUFFIXES, decode
-from paddlejax.training.images import Images
+from paddlejax.training.images import HELD_OUT_NAMES, TRAIN_NAMES, Images
+from paddlejax.training.run_folder import RUN_FILES
 
 _log = logging.getLogger(__name__)
 
 _SYSTEM_NAMES = ("__macosx", "__pycache__", "@eadir", "thumbs.db", "desktop.ini", "icon\r")
-_HELD_OUT_NAMES = ("test", "val", "valid", "validation")
 
 
 class Listing(NamedTuple):
@@ -36,14 +36,18 @@ def is_image(path: Path) -> bool:
 
 def split_folders(root: Path) -> tuple[Path, Path | None]:
     """The folder to train on, and the held-out one if `root` is laid out as `train` and `test`."""
-    folders = {entry.name.lower(): entry for entry in _visible(root) if entry.is_dir()}
-    train = folders.get("train")
-    # With no folders in it, `train` is a class like any other.
-    if train is None or not any(entry.is_dir() for entry in _visible(train)):
+    folders = {folder.name.lower(): folder for folder in _subfolders(root)}
+
+    def parts(names: tuple[str, ...]) -> list[Path]:
+        return [folders[name] for name in names if name in folders and _subfolders(folders[name])]
+
+    # With no folders in it, or with only classes beside it, `train` is a class like any other.
+    if not parts(TRAIN_NAMES) or (len(folders) > 1 and folders.keys().isdisjoint(HELD_OUT_NAMES)):
         return root, None
-    if not set(folders) <= {"train", *_HELD_OUT_NAMES}:
-        return root, None
-    return train, next((folders[name] for name in _HELD_OUT_NAMES if name in folders), None)
+    train, held_out = parts(TRAIN_NAMES)[0], next(iter(parts(HELD_OUT_NAMES)), None)
+    if unused := [folder for folder in folders.values() if folder not in (train, held_out)]:
+        _log.warning("Not used: %s", listing(unused))
+    return train, held_out
 
 
 def list_by_class(root: Path) -> Listing:
@@ -56,6 +60,13 @@ def list_by_class(root: Path) -> Listing:
         raise UserError(
             f"Empty class: no images in {listing(empty)}. Add some or remove the folder."
             f" Images end in {' '.join(SUFFIXES)}."
+        )
+    inner = {tuple(entry.name for entry in _subfolders(folder)) for folder in classes}
+    if len(inner) == 1 and len(names := inner.pop()) > 1:
+        _log.warning(
+            "The classes are %s. If you meant %s, call the folders above them train and test.",
+            listing(folder.name for folder in classes),
+            listing(names),
         )
     if loose := [entry for entry in entries if not entry.is_dir() and is_image(entry)]:
         _log.warning("Skipped %d image(s) that are in no class: %s", len(loose), listing(loose, 3))
@@ -81,11 +92,18 @@ def _class_name(folder: Path) -> str:
 
 
 def _visible(folder: Path) -> list[Path]:
+    """The entries that are neither hidden, nor the system's, nor an earlier run's results."""
     return sorted(
         entry
         for entry in folder.iterdir()
-        if not entry.name.startswith(".") and entry.name.lower() not in _SYSTEM_NAMES
+        if not entry.name.startswith(".")
+        and entry.name.lower() not in _SYSTEM_NAMES
+        and not (entry.is_dir() and all((entry / name).exists() for name in RUN_FILES))
     )
+
+
+def _subfolders(folder: Path) -> list[Path]:
+    return [entry for entry in _visible(folder) if entry.is_dir()]
 
 
 def _images_below(folder: Path) -> list[Path]:

@@ -9,6 +9,9 @@ from paddlejax.training.errors import UserError
 
 MAX_BYTES = 8 * 2**30
 HELD_OUT_SHARE = 0.2
+# What people call the parts of data that comes already split. The first held-out one found is used.
+TRAIN_NAMES = ("train", "training")
+HELD_OUT_NAMES = ("test", "testing", "val", "valid", "validation", "eval", "dev")
 
 PixelRange = tuple[float, float]
 BYTE_RANGE = (0.0, 255.0)

@@ -10,9 +10,8 @@ import numpy as np
 from paddlejax.training import datasets, model_file, report, run_folder
 from paddlejax.training.errors import UserError
 from paddlejax.training.loop import fit
+from paddlejax.training.run_folder import RUN_FILES
 from paddlejax.training.settings import Settings
-
-RUN_FILES = (model_file.NAME, "curves.png", "metrics.json")
 
 
 class Predictions(NamedTuple):

@@ -13,8 +13,8 @@ from flax import nnx
 from paddlejax import io, models
 from paddlejax.training.classifier import Classifier
 from paddlejax.training.errors import UserError
+from paddlejax.training.run_folder import MODEL_FILE
 
-NAME = "model.safetensors"
 FORMAT_VERSION = 1
 _METADATA_KEY = "paddlejax"
 
@@ -28,9 +28,11 @@ def encode(classifier: Classifier, weights: Mapping[str, np.ndarray]) -> bytes:
 
 def load(run: Path) -> tuple[Classifier, models.ResNet]:
     """The model in a run's folder, or in the file itself."""
-    path = run if run.is_file() else run / NAME
+    path = run if run.is_file() else run / MODEL_FILE
     if not path.is_file():
-        raise UserError(f"{run} holds no {NAME}. Give the --out folder of a finished training run.")
+        raise UserError(
+            f"{run} holds no {MODEL_FILE}. Give the --out folder of a finished training run."
+        )
     try:
         with safetensors.safe_open(path, "numpy") as file:
             classifier = _classifier(path, (file.metadata() or {}).get(_METADATA_KEY))

@@ -32,7 +32,8 @@ class Recipe:
     @classmethod
     def of(cls, settings: Settings, images: int) -> "Recipe":
         usual = min(_FULL_BATCH, max(_MIN_BATCH, images // _MIN_STEPS_PER_EPOCH))
-        batch_size = min(settings.batch_size or usual, images)
+        most = images if settings.epochs > 1 else math.ceil(images / 2)  # A step for each phase.
+        batch_size = min(settings.batch_size or usual, most)
         rate = settings.learning_rate or _FULL_BATCH_RATE * math.sqrt(batch_size / _FULL_BATCH)
         return cls(settings, batch_size, rate, math.ceil(images / batch_size))
 

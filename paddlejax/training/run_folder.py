@@ -8,6 +8,9 @@ from pathlib import Path
 
 from paddlejax.training.errors import UserError
 
+MODEL_FILE = "model.safetensors"
+RUN_FILES = (MODEL_FILE, "curves.png", "metrics.json")
+
 
 def check_free(folder: Path, names: Iterable[str], overwrite: bool) -> None:
     """Fail now, rather than after training, if the results could not be written."""

@@ -30,7 +30,7 @@ def test_model_version_1_scores_what_its_metrics_say():
     [({"paddlejax": '{"format_version": 2}'}, "Upgrade paddlejax"), (None, "not written by")],
 )
 def test_a_later_or_foreign_model_file_says_so(tmp_path, metadata, message):
-    safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / model_file.NAME, metadata)
+    safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / "model.safetensors", metadata)
     with pytest.raises(UserError, match=message):
         model_file.load(tmp_path)
 

@@ -73,12 +73,15 @@ def test_the_environment_switches_kernels_off(kernel, monkeypatch):
         kernel_calls(kernel, 4, 256, "float32")
 
 
-def test_a_second_derivative_says_what_to_pass(kernel):
+@pytest.mark.parametrize(
+    "derive", [jax.hessian, jax.jacfwd, lambda f: lambda x: jax.jvp(f, (x,), (x,))]
+)
+def test_other_derivatives_say_what_to_pass(kernel, derive):
     def loss(x):
         return softmax_cross_entropy(x, 0, implementation=kernel, interpret=True)
 
     with pytest.raises(NotImplementedError, match="implementation='xla'"):
-        jax.hessian(loss)(jnp.zeros(3))
+        derive(loss)(jnp.zeros(3))
 
 
 def test_the_race_check_catches_a_planted_race(kernel, races_found):

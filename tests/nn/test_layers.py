@@ -100,6 +100,16 @@ def test_ignored_rows_count_for_nothing():
         assert jnp.isnan(loss(logits, jnp.array([2, -1]))[0])
 
 
+def test_a_traced_option_out_of_range_gives_nan():
+    x = jnp.ones((2, 2))
+    assert jnp.isnan(
+        jax.jit(lambda e: F.cross_entropy(x, x / 2, soft_label=True, label_smoothing=e))(1.5)
+    )
+    assert jnp.isnan(
+        jax.jit(lambda m: F.batch_norm(x, *x, training=True, momentum=m)[1])(2.0)
+    ).all()
+
+
 def test_logits_are_not_clamped_and_masked_classes_cost_nothing():
     assert F.cross_entropy(jnp.array([[0.0, 200.0]]), jnp.array([0])) == 200
     assert F.softmax(jnp.array([0, -jnp.inf])).tolist() == [1, 0]

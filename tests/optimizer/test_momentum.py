@@ -73,6 +73,17 @@ def test_bfloat16_parameters_keep_a_float32_velocity(grad_dtype, wrap):
     assert optax.tree.get(state, "velocity").dtype == jnp.float32
 
 
+def test_narrow_gradients_do_not_round_a_wide_parameter_s_update():
+    tx, param = momentum(1e-3, rescale_grad=2**-15), jnp.zeros(())
+    assert tx.update(jnp.float16(0.5), tx.init(param), param)[0] == np.float32(-1e-3 * 2**-16)
+
+
+def test_a_traced_option_out_of_range_gives_nan():
+    assert jnp.isnan(
+        jax.jit(lambda rate: trajectory(momentum(rate), jnp.zeros(()), jnp.ones(1))[0])(-1.0)
+    )
+
+
 def test_a_leaf_without_a_gradient_rests_and_an_integer_one_stays():
     params = {"a": jnp.ones(2), "b": jnp.ones(2), "count": jnp.int32(3)}
     grads = jax.grad(lambda p: p["a"].sum() + p["b"].sum(), allow_int=True)(params)

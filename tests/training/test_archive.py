@@ -34,10 +34,12 @@ def test_usual_spellings_read_alike(read, arrays):
     np.testing.assert_array_equal(found.train.labels, clean.train.labels)
 
 
-def test_a_file_s_own_split_is_kept(read):
-    dataset = read(
-        x_train=PIXELS[3:], y_train=LABELS[3:], test_images=PIXELS[:3], test_labels=LABELS[:3]
-    )
+@pytest.mark.parametrize(
+    "names", ["x_train y_train test_images test_labels", "images labels x_validation y_validation"]
+)
+def test_a_file_s_own_split_is_kept(read, names):
+    arrays = PIXELS[3:], LABELS[3:], PIXELS[:3], LABELS[:3]
+    dataset = read(**dict(zip(names.split(), arrays, strict=True)))
     np.testing.assert_array_equal(dataset.held_out.pixels, PIXELS[:3])
 
 
@@ -64,6 +66,7 @@ def test_an_open_layout_needs_the_option(read):
             {"x": np.where(LABELS[:, None, None, None], np.nan, PIXELS), "y": LABELS},
             "NaN.* image 1",
         ),
+        ({"x": PIXELS, "y": np.zeros(10, "i4,i4")}, "numbers or text"),
         ({"x": PIXELS, "y": LABELS / 2}, "label 1 is 0.5"),
         ({"x": PIXELS, "y": np.ones((10, 2))}, "one-hot"),
         ({"x": PIXELS, "y": LABELS.astype(object)}, "never unpickled"),

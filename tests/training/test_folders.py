@@ -97,6 +97,26 @@ def test_train_and_test_folders_are_a_split_not_classes(tmp_path):
         datasets.for_training(tmp_path)
 
 
+def test_unlabelled_and_further_parts_are_left_out(tmp_path, caplog):
+    make(
+        tmp_path, "Training/a/1.png", "Training/b/1.png", "eval/a/1.png", "test/1.png", "pred/1.png"
+    )
+    dataset = datasets.for_training(tmp_path)
+    assert (dataset.classes, dataset.held_out.labels.tolist()) == (("a", "b"), ["a"])
+    assert "pred" in caplog.text
+
+
+def test_a_split_under_unknown_names_is_pointed_out(tmp_path, caplog):
+    make(tmp_path, "fit/a/1.png", "fit/b/1.png", "check/a/1.png", "check/b/1.png")
+    assert datasets.for_training(tmp_path).classes == ("check", "fit")
+    assert "If you meant a, b" in caplog.text
+
+
+def test_an_earlier_run_inside_the_data_is_no_class(folder):
+    make(folder, "run/curves.png", "run/metrics.json", "run/model.safetensors")
+    assert datasets.for_training(folder).classes == ("a", "b")
+
+
 def test_a_class_may_be_called_train(tmp_path):
     make(tmp_path, "train/1.png", "train/2.png", "test/1.png")
     assert datasets.for_training(tmp_path).classes == ("test", "train")

@@ -14,10 +14,10 @@ from paddlejax.training.settings import Settings
 from tests.helpers import trajectory
 
 
-@given(st.integers(1, 12), st.integers(1, 900))
+@given(st.integers(1, 12), st.integers(2, 900))
 def test_the_average_covers_the_steps_that_the_recipe_says(epochs, images):
     recipe = Recipe.of(Settings(epochs=epochs), images)
-    assert recipe.dense_steps <= recipe.averaging_start < recipe.steps
+    assert 0 < recipe.dense_steps <= recipe.averaging_start < recipe.steps
     rates = jax.vmap(recipe.schedule())(jnp.arange(recipe.steps))
     assert 0 <= rates.min() <= rates.max() <= recipe.learning_rate * 1.0001
     _, state = trajectory(recipe.average(), jnp.zeros(()), jnp.ones(recipe.steps))

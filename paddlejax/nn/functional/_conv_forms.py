@@ -23,7 +23,7 @@ def convolve(x: jax.Array, weight: jax.Array, windows: Windows, groups: int) -> 
             return _on_cpu(_over_patches, x, weight, windows)
         large = x.size > 4 * _CHUNK_VALUES and x.shape[-1] <= _MAX_CHUNKED_CHANNELS
         # A loop over the batch would gather it from the devices that share it.
-        if large and jax.device_count() == 1:
+        if large and jax.device_count() == 1 and jax.typeof(x).sharding.mesh.empty:
             return _with_chunked_gradient(x, weight, windows)
     return _direct(x, weight, windows, groups)
 

@@ -34,12 +34,12 @@ def dropout(
     [0.0, 2.0]
     """
     x = as_floating(x)
-    check_number("p", p, 0, 1)
+    p = check_number("p", p, 0, 1)
     check_choice("mode", mode, ("upscale_in_train", "downscale_in_infer"))
     axes = range(x.ndim) if axis is None else normalize_axis_tuple(axis, x.ndim, "axis")
     if concrete(p) == 0 or (not training and mode == "upscale_in_train"):
         return x
-    kept = jnp.where((p >= 0) & (p <= 1), 1 - widen(p), jnp.nan)  # type: ignore[operator]
+    kept = 1 - widen(p)
     if not training:
         return (x * kept).astype(x.dtype)
     if key is None:
@@ -47,6 +47,6 @@ def dropout(
             "dropout needs key= in training. Pass a jax.random key, or training=False."
         )
     shape = tuple(size if i in axes else 1 for i, size in enumerate(x.shape))
-    keep = jax.random.bernoulli(key, kept, shape) | jnp.isnan(kept)
-    divisor = jnp.where(kept == 0, 1, kept if mode == "upscale_in_train" else kept / kept)
-    return jnp.where(keep, x / divisor, 0).astype(x.dtype)
+    scale = 1 / jnp.where(kept == 0, 1, kept) if mode == "upscale_in_train" else 1
+    y = jnp.where(jax.random.bernoulli(key, kept, shape), x * scale, 0)
+    return jnp.where(jnp.isnan(kept), jnp.nan, y).astype(x.dtype)

@@ -54,7 +54,7 @@ def cross_entropy(
     """
     x, label = as_floating(input), jnp.asarray(label)
     check_choice("reduction", reduction, ("mean", "sum", "none"))
-    check_number("label_smoothing", label_smoothing, 0, 1)
+    label_smoothing = check_number("label_smoothing", label_smoothing, 0, 1)
     axis = normalize_axis_index(axis, x.ndim, "axis")
     classes, smooth = x.shape[axis], concrete(label_smoothing) != 0
     if weight is not None:
@@ -89,7 +89,7 @@ def cross_entropy(
             loss *= jnp.where(ignored | ((index >= 0) & (index < classes)), 1, jnp.nan)
         counts = (~ignored).astype(loss.dtype)
         if weight is not None:
-            counts *= smoothed(weight[jnp.clip(index, 0, classes - 1)], weight.mean())
+            counts *= smoothed(_class_weights(weight, index), weight.mean())
         keep_axis = smooth or label.ndim == x.ndim
 
     if weight is not None:
@@ -115,6 +115,12 @@ def _class_indices(label: jax.Array, shape: tuple[int, ...], axis: int) -> jax.A
         )
     # Signed and wide enough to be compared with ignore_index.
     return label.reshape(rows).astype(jnp.promote_types(label.dtype, jnp.int32))
+
+
+def _class_weights(weight: jax.Array, index: jax.Array) -> jax.Array:
+    sharding = jax.typeof(index).sharding
+    explicit = sharding if sharding.mesh.explicit_axes else None
+    return weight.at[index].get(mode="clip", out_sharding=explicit)
 
 
 def _against_probabilities(scores: jax.Array, target: jax.Array, use_softmax: bool) -> jax.Array:

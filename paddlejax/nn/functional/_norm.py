@@ -39,8 +39,8 @@ def batch_norm(
     """
     x = as_floating(x)
     check_choice("data_format", data_format, _CHANNELS_FIRST + _CHANNELS_LAST)
-    check_number("momentum", momentum, 0, 1)
-    check_number("epsilon", epsilon, 0)
+    momentum = check_number("momentum", momentum, 0, 1)
+    epsilon = check_number("epsilon", epsilon, 0)
     if x.ndim < 2:
         raise ValueError(f"batch_norm needs a batch axis and a channel axis, got shape {x.shape}.")
     axis = 1 if data_format in _CHANNELS_FIRST else -1
@@ -77,7 +77,7 @@ def layer_norm(
     [-1.0, 1.0]
     """
     x, shape = as_floating(x), as_shape(normalized_shape)
-    check_number("epsilon", epsilon, 0)
+    epsilon = check_number("epsilon", epsilon, 0)
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"x of shape {x.shape} does not end in normalized_shape {shape}.")
     flat = widen(x).reshape(*x.shape[: -len(shape)], math.prod(shape))
