@@ -31,8 +31,8 @@ def best_in_tiles(magnitude: jax.Array, n: int) -> jax.Array:
     m = magnitude.shape[0]
     finite = jnp.isfinite(magnitude)
     largest = jnp.where(finite, magnitude, 0).max((0, 1))
-    # Scaled to [0, 1/2], with infinity and NaN above, no sum overflows.
-    share = jnp.where(finite, magnitude / jnp.where(largest > 0, largest, 1) / 2, 1)
+    # Scaled to [0, 1), with infinity and NaN at 1, no sum overflows. A division could underflow.
+    share = jnp.where(finite, jnp.ldexp(magnitude, -jnp.frexp(largest)[1]), 1)
     if m <= _MAX_ENUMERATED_TILE:
         return _best_by_enumeration(share, n)
     gain = jnp.round(share * 2**_GAIN_BITS).astype(jnp.int32)

@@ -35,7 +35,7 @@ class Classifier:
             in_channels=self.image_shape[2],
             data_format="NHWC",
             dtype=jnp.dtype(self.dtype),
-            zero_init_residual=self.model != "resnet20",
+            zero_init_residual=True,
             rngs=nnx.Rngs(seed),
         )
 

@@ -2,7 +2,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
@@ -48,6 +48,8 @@ def test_greedy_is_the_plain_loop(pattern, seed):
 
 
 @given(st.one_of(patterns, st.sampled_from([(8, 16), (16, 32)])), st.sampled_from([1e-30, 1, 3e37]))
+@example((2, 4), 1e38)
+@example((8, 16), 3e37)
 def test_best_reaches_the_linear_programme_s_optimum(pattern, scale):
     n, m = pattern
     tiles = np.stack(
