@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
-from jax.sharding import AbstractMesh, AxisType, PartitionSpec
+from jax.sharding import AbstractMesh, PartitionSpec
 from jax.typing import DTypeLike
 
 
@@ -14,23 +14,17 @@ def _mesh(x: jax.Array) -> AbstractMesh:
     return jax.typeof(x).sharding.mesh if mesh.empty else mesh
 
 
-def _axes(mesh: AbstractMesh, kind: AxisType) -> tuple[str, ...]:
-    return tuple(
-        name for name, its in zip(mesh.axis_names, mesh.axis_types, strict=True) if its == kind
-    )
-
-
 def rows_are_local(x: jax.Array) -> bool:
     """Whether each row is known to lie on one device. An automatic mesh does not say."""
     mesh = _mesh(x)
-    automatic = math.prod(mesh.shape[name] for name in _axes(mesh, AxisType.Auto))
+    automatic = math.prod(mesh.shape[name] for name in mesh.auto_axes)
     return automatic == 1 and jax.typeof(x).sharding.spec[-1] is None
 
 
 def map_over_shards(fn: Callable[..., Any], x: jax.Array, *per_row: jax.Array) -> Any:
     """Call `fn(x, *per_row)`, whose results have one value a row, on each device's rows."""
     mesh = _mesh(x)
-    automatic, explicit = _axes(mesh, AxisType.Auto), _axes(mesh, AxisType.Explicit)
+    automatic, explicit = mesh.auto_axes, mesh.explicit_axes
     if x.ndim == 1 or all(mesh.shape[name] == 1 for name in automatic + explicit):
         return fn(x, *per_row)
     *leading, last = jax.typeof(x).sharding.spec

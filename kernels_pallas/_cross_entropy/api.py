@@ -2,7 +2,6 @@
 
 import functools
 import math
-import numbers
 
 import jax
 import jax.numpy as jnp
@@ -92,7 +91,7 @@ def _check(logits: jax.Array, labels: jax.Array, label_smoothing: ArrayLike) -> 
 def _gpu_kernel_pays(logits: jax.Array) -> bool:
     rows, classes = math.prod(logits.shape[:-1]), logits.shape[-1]
     return (
-        isinstance(rows * classes, numbers.Integral)  # Not symbolic, as under jax.export.
+        not jax.export.is_symbolic_dim(logits.size)
         and rows >= _MIN_GPU_ROWS
         and classes >= _MIN_GPU_CLASSES
         and classes * logits.dtype.itemsize % 16 == 0  # Else the kernel's loads are narrow.

@@ -49,7 +49,7 @@ def _widening_is_costly(logits: jax.Array) -> bool:
     """Whether XLA on a CPU would write out a large float32 copy of these logits."""
     return (
         logits.dtype.itemsize < 4
-        and isinstance(logits.size, int)  # Not symbolic, as under jax.export.
+        and not jax.export.is_symbolic_dim(logits.size)
         and logits.size >= _LARGE
         and jax.typeof(logits).sharding.spec[-1] is None
     )
