@@ -2,5 +2,13 @@
 
 from kernels_pallas._cross_entropy.api import softmax_cross_entropy
 from kernels_pallas._dispatch import Implementation
+from kernels_pallas._linear_cross_entropy.api import linear_cross_entropy
+from kernels_pallas._softmax.api import causal_softmax, masked_softmax
 
-__all__ = ["Implementation", "softmax_cross_entropy"]
+__all__ = [
+    "Implementation",
+    "causal_softmax",
+    "linear_cross_entropy",
+    "masked_softmax",
+    "softmax_cross_entropy",
+]

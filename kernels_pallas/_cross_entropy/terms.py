@@ -12,8 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-# Where a running maximum starts. From -inf, its difference with a masked logit would be NaN.
-LOWEST = float(jnp.finfo(jnp.float32).min)
+from kernels_pallas import _running
 
 
 class RowSums(NamedTuple):
@@ -54,11 +53,8 @@ def add_block(
     offset = x - origin
     if fresh is not None:
         x, offset = jnp.where(fresh, x, -jnp.inf), jnp.where(fresh, offset, 0.0)
-    maximum = jnp.maximum(sums.maximum, x.max(-1, keepdims=True))
-    earlier = sums.sum_exp * jnp.exp(sums.maximum - maximum)
     return RowSums(
-        maximum,
-        earlier + jnp.exp(x - maximum).sum(-1, keepdims=True),
+        *_running.add_block(sums.maximum, sums.sum_exp, x),
         sums.sum_offset + offset.sum(-1, keepdims=True) if smooth else sums.sum_offset,
     )
 
@@ -68,6 +64,15 @@ def from_sums(
 ) -> tuple[jax.Array, jax.Array]:
     loss = (sums.maximum - picked) + jnp.log(sums.sum_exp)
     return jnp.where(targets < 0, 0, loss), jnp.where(targets < 0, 0, sums.sum_offset / classes)
+
+
+def row_gradient(
+    sums: RowSums, cotangents: tuple[jax.Array, jax.Array], classes: int
+) -> RowGradient:
+    of_loss, of_spread = cotangents
+    return RowGradient(
+        sums.maximum, of_loss / sums.sum_exp, of_spread / classes, of_loss + of_spread
+    )
 
 
 def gradient_of(x: jax.Array, column: jax.Array, target: jax.Array, row: RowGradient) -> jax.Array:

@@ -5,6 +5,7 @@ import functools
 import jax
 import jax.numpy as jnp
 
+from kernels_pallas import _running
 from kernels_pallas._cross_entropy import terms
 
 _LARGE = 2**18
@@ -68,7 +69,7 @@ def _sums_by_windows(logits: jax.Array, origin: jax.Array, *, smooth: bool) -> t
         return terms.add_block(sums, x, origin, fresh, smooth)
 
     zeros = jnp.zeros_like(origin)
-    start = terms.RowSums(zeros + terms.LOWEST, zeros, zeros)
+    start = terms.RowSums(zeros + _running.LOWEST, zeros, zeros)
     sums = jax.lax.fori_loop(0, -(-classes // width), add_window, start)
     return terms.RowSums(*(column[..., 0] for column in sums))
 

@@ -21,6 +21,7 @@ from paddlejax.nn._activation import (
     Swish,
     Tanh,
 )
+from paddlejax.nn._attention import MultiHeadAttention
 from paddlejax.nn._container import Flatten, Sequential
 from paddlejax.nn._conv import Conv2D
 from paddlejax.nn._dropout import Dropout
@@ -28,6 +29,7 @@ from paddlejax.nn._linear import Linear
 from paddlejax.nn._loss import CrossEntropyLoss
 from paddlejax.nn._norm import BatchNorm2D, LayerNorm
 from paddlejax.nn._pool import AdaptiveAvgPool2D, AdaptiveMaxPool2D, AvgPool2D, MaxPool2D
+from paddlejax.nn._transformer import TransformerEncoderLayer
 
 __all__ = [
     "ELU",
@@ -51,6 +53,7 @@ __all__ = [
     "LogSoftmax",
     "MaxPool2D",
     "Mish",
+    "MultiHeadAttention",
     "ReLU",
     "ReLU6",
     "Sequential",
@@ -60,5 +63,6 @@ __all__ = [
     "Softplus",
     "Swish",
     "Tanh",
+    "TransformerEncoderLayer",
     "functional",
 ]

@@ -22,6 +22,11 @@ from paddlejax.nn.functional._activation import (
 )
 from paddlejax.nn.functional._conv import conv2d
 from paddlejax.nn.functional._dropout import dropout
+from paddlejax.nn.functional._fused import (
+    fused_matmul_bias,
+    softmax_mask_fuse,
+    softmax_mask_fuse_upper_triangle,
+)
 from paddlejax.nn.functional._linear import linear
 from paddlejax.nn.functional._loss import cross_entropy
 from paddlejax.nn.functional._norm import batch_norm, layer_norm
@@ -41,6 +46,7 @@ __all__ = [
     "cross_entropy",
     "dropout",
     "elu",
+    "fused_matmul_bias",
     "gelu",
     "hardsigmoid",
     "hardswish",
@@ -58,6 +64,8 @@ __all__ = [
     "sigmoid",
     "silu",
     "softmax",
+    "softmax_mask_fuse",
+    "softmax_mask_fuse_upper_triangle",
     "softplus",
     "swish",
     "tanh",

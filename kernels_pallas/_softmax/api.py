@@ -1,0 +1,114 @@
+"""The public functions: checks, and the choice of back end."""
+
+import functools
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.typing import ArrayLike
+
+from kernels_pallas import _dispatch
+from kernels_pallas._dispatch import Implementation
+from kernels_pallas._softmax import fused, xla
+
+
+def masked_softmax(
+    x: ArrayLike,
+    mask: ArrayLike | None,
+    *,
+    scale: ArrayLike = 1.0,
+    implementation: Implementation | None = None,
+    interpret: bool = False,
+) -> jax.Array:
+    """`softmax(scale * x + mask)` over the last axis, computed in at least float32.
+
+    A fully masked row gives zeros, with zero gradient.
+
+    Args:
+        x: Floating-point scores, `[..., keys]`. The result has their shape and dtype.
+        mask: Broadcasts to the shape of `x`. A float mask is added, and has a gradient. In a
+            boolean or integer mask, True or nonzero means attend, and the other scores do not
+            matter even if they are NaN. None masks nothing.
+        scale: A number, which may be traced and has a gradient.
+        implementation: `"xla"`, `"mosaic_gpu"` or `"mosaic_tpu"`; None picks by device and shape.
+            The kernels have a first derivative in reverse mode. For `jvp` and higher derivatives
+            pass `"xla"`, which is the default on a CPU.
+        interpret: Run a kernel in its back end's interpreter, on the CPU, with race checks.
+
+    >>> masked_softmax(jnp.zeros((2, 3)), jnp.array([[True, False, True], [False] * 3])).tolist()
+    [[0.5, 0.0, 0.5], [0.0, 0.0, 0.0]]
+    """
+    x = _checked_scores(x, "[..., keys]", 1)
+    if mask is not None:
+        mask = _checked_mask(mask, x.shape)
+    if x.ndim == 1:
+        return _softmax(x[None], scale, mask, None, implementation, interpret)[0]
+    return _softmax(x, scale, mask, None, implementation, interpret)
+
+
+def causal_softmax(
+    x: ArrayLike,
+    *,
+    scale: ArrayLike = 1.0,
+    implementation: Implementation | None = None,
+    interpret: bool = False,
+) -> jax.Array:
+    """`masked_softmax` of `x [..., queries, keys]` where no query attends to a later key.
+
+    The diagonal ends in the bottom right corner: the last query sees every key, as when decoding
+    with a cache. With more queries than keys, the first see nothing and give zeros.
+
+    >>> causal_softmax(jnp.zeros((2, 4))).tolist()
+    [[0.333..., 0.333..., 0.333..., 0.0], [0.25, 0.25, 0.25, 0.25]]
+    """
+    x = _checked_scores(x, "[..., queries, keys]", 2)
+    queries, keys = x.shape[-2:]
+    last_key = jnp.arange(queries, dtype=jnp.int32)[:, None] + (keys - queries)
+    return _softmax(x, scale, None, last_key, implementation, interpret)
+
+
+def _softmax(
+    x: jax.Array,
+    scale: ArrayLike,
+    mask: jax.Array | None,
+    last_key: jax.Array | None,
+    implementation: Implementation | None,
+    interpret: bool,
+) -> jax.Array:
+    if scale is None or jnp.ndim(scale) or jnp.iscomplexobj(scale):
+        raise ValueError(f"scale must be one real number, got {scale!r}.")
+    scale = jnp.asarray(scale, jnp.promote_types(x.dtype, jnp.float32))
+
+    def by(back_end: Implementation, x: jax.Array, *others: Any) -> jax.Array:
+        if x.size == 0:
+            return x
+        if back_end == "xla":
+            return xla.softmax(x, *others)
+        return fused.softmax(x, *others, implementation=back_end, interpret=interpret)
+
+    pays = functools.partial(_pays, x=x, causal=last_key is not None)
+    return _dispatch.run(by, x, scale, mask, last_key, implementation=implementation, pays=pays)
+
+
+def _pays(kernel: Implementation, *, x: jax.Array, causal: bool) -> bool:
+    return False
+
+
+def _checked_scores(x: ArrayLike, layout: str, rank: int) -> jax.Array:
+    x = jnp.asarray(x)
+    if not jnp.issubdtype(x.dtype, jnp.floating):
+        raise TypeError(f"x must be floating point, got {x.dtype}.")
+    if x.ndim < rank:
+        raise ValueError(f"x must have shape {layout}, got {x.shape}.")
+    return x
+
+
+def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
+    mask = jnp.asarray(mask)
+    if jnp.iscomplexobj(mask):
+        raise TypeError(f"mask must be floating point, boolean or integer, got {mask.dtype}.")
+    pairs = zip(reversed(mask.shape), reversed(shape), strict=False)
+    if mask.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
+        raise ValueError(f"mask must broadcast to the shape of x, {shape}; got {mask.shape}.")
+    return mask

@@ -1,0 +1,80 @@
+"""Softmax in plain XLA, with derivatives of any order."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
+
+from kernels_pallas import _sharding
+from kernels_pallas._softmax import terms
+
+_LARGE = 2**18
+_MIN_MASK_REUSE = 8
+
+
+@jax.jit
+def softmax(
+    x: jax.Array, scale: jax.Array, mask: jax.Array | None, last_key: jax.Array | None
+) -> jax.Array:
+    if last_key is not None:
+        mask = jnp.arange(x.shape[-1]) <= last_key
+    return _softmax(x, scale, mask)
+
+
+@jax.custom_jvp
+def _softmax(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
+    if jax.export.is_symbolic_dim(x.size) or x.size < _LARGE:
+        return _at_once(x, scale, mask)
+    return jax.lax.platform_dependent(x, scale, mask, cpu=_on_cpu, default=_at_once)
+
+
+def _at_once(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
+    return terms.softmax(terms.scores(x, scale, mask)).astype(x.dtype)
+
+
+def _on_cpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
+    """XLA fuses a whole softmax on a CPU unless it holds a `where`, which costs a copy of `x`."""
+    if mask is None or terms.is_additive(mask):
+        return _at_once(x, scale, mask)
+    if mask.size * _MIN_MASK_REUSE > x.size or not _sharding.on_one_device(x):
+        return _sums_first(x, scale, mask)
+
+    def mend(state: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
+        source, _ = jax.lax.optimization_barrier((x, state[1]))  # Or XLA hoists this body.
+        return _sums_first(source, scale, mask), False
+
+    # Adding -inf hides any score but NaN and +inf, and those turn their whole row into NaN.
+    y = _at_once(x, scale, jnp.where(mask, 0, -jnp.inf).astype(scale.dtype))
+    # Unlike `cond`, a loop of at most one turn neither copies `y` nor runs regardless under vmap.
+    return jax.lax.while_loop(lambda state: state[1], mend, (y, jnp.isnan(y[..., 0]).any()))[0]
+
+
+def _sums_first(x: jax.Array, scale: jax.Array, mask: jax.Array) -> jax.Array:
+    """In this order, the scores can lie in the result's buffer."""
+    scores = terms.scores(x, scale, mask)
+    maximum = terms.floor(scores.max(-1, keepdims=True))
+    factor = terms.reciprocal(jnp.exp(scores - maximum).sum(-1, keepdims=True))
+    maximum, factor = jax.lax.optimization_barrier((maximum, factor))
+    return jnp.where(mask, jnp.exp(scores - maximum) * factor, 0 * factor).astype(x.dtype)
+
+
+def _softmax_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """From the result alone. Autodiff would also store the exponentials, in float32."""
+    x, scale, _ = primals
+    of_x, of_scale, of_mask = (None if isinstance(t, SymbolicZero) else t for t in tangents)
+    y = _softmax(*primals)
+    wide = y.astype(scale.dtype)
+    parts = []
+    if of_x is not None:
+        parts.append(of_x.astype(scale.dtype) * scale)
+    if of_scale is not None:
+        parts.append(terms.where_attended(y, x.astype(scale.dtype)) * of_scale)
+    if of_mask is not None:
+        parts.append(of_mask.astype(scale.dtype))
+    weighted = wide * sum(parts[1:], parts[0])
+    tangent = weighted - wide * weighted.sum(-1, keepdims=True)
+    return y, terms.where_attended(y, tangent).astype(y.dtype)
+
+
+_softmax.defjvp(_softmax_jvp, symbolic_zeros=True)

@@ -1,0 +1,129 @@
+"""The layer of a Transformer encoder."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jax.typing import ArrayLike, DTypeLike
+
+from kernels_pallas import Implementation
+from paddlejax._checks import check_choice, check_count
+from paddlejax.nn import functional
+from paddlejax.nn._attention import MultiHeadAttention
+from paddlejax.nn._dropout import Dropout
+from paddlejax.nn._linear import Linear
+from paddlejax.nn._norm import LayerNorm
+from paddlejax.nn._parameters import Attr
+
+_ACTIVATIONS = {
+    name: function
+    for name, function in vars(functional).items()
+    if getattr(function, "__module__", None) == functional.relu.__module__
+}
+
+
+class TransformerEncoderLayer(nnx.Module):
+    """Self-attention, then a feed-forward network, each with a residual and a layer norm.
+
+    The keys are Paddle's: `self_attn`, `linear1`, `linear2`, `norm1` and `norm2`.
+
+    Args:
+        d_model, nhead, dim_feedforward: The width, the number of heads and the hidden width.
+        dropout: On the output of each half.
+        activation: The name of one in `functional`, or a function.
+        attn_dropout, act_dropout: On attention weights and hidden values. Default: `dropout`.
+        normalize_before: Normalise each half's input instead of its sum with the residual.
+        weight_attr, bias_attr: As for `Linear`; or a pair, for attention and for the network.
+        implementation, interpret: For the softmax of `kernels_pallas`.
+
+    >>> TransformerEncoderLayer(8, 2, 32, rngs=nnx.Rngs(0))(jnp.ones((2, 5, 8))).shape
+    (2, 5, 8)
+    """
+
+    def __init__(
+        self,
+        d_model: int,
+        nhead: int,
+        dim_feedforward: int,
+        dropout: float = 0.1,
+        activation: str | Callable[[jax.Array], jax.Array] = "relu",
+        attn_dropout: float | None = None,
+        act_dropout: float | None = None,
+        normalize_before: bool = False,
+        weight_attr: Attr | Sequence[Attr] = None,
+        bias_attr: Attr | Sequence[Attr] = None,
+        layer_norm_eps: float = 1e-5,
+        *,
+        implementation: Implementation | None = None,
+        interpret: bool = False,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
+    ) -> None:
+        check_count("d_model", d_model)
+        check_count("nhead", nhead)
+        check_count("dim_feedforward", dim_feedforward)
+        if not callable(activation):
+            check_choice("activation", activation, _ACTIVATIONS)
+            activation = _ACTIVATIONS[activation]
+        weight_attrs, bias_attrs = _pair("weight_attr", weight_attr), _pair("bias_attr", bias_attr)
+
+        def linear(inputs: int, outputs: int) -> Linear:
+            return Linear(inputs, outputs, weight_attrs[1], bias_attrs[1], dtype=dtype, rngs=rngs)
+
+        self.activation, self.normalize_before = activation, normalize_before
+        self.self_attn = MultiHeadAttention(
+            d_model,
+            nhead,
+            dropout if attn_dropout is None else attn_dropout,
+            weight_attr=weight_attrs[0],
+            bias_attr=bias_attrs[0],
+            implementation=implementation,
+            interpret=interpret,
+            dtype=dtype,
+            rngs=rngs,
+        )
+        self.linear1 = linear(d_model, dim_feedforward)
+        self.linear2 = linear(dim_feedforward, d_model)
+        self.norm1 = LayerNorm(d_model, layer_norm_eps, dtype=dtype)
+        self.norm2 = LayerNorm(d_model, layer_norm_eps, dtype=dtype)
+        self.dropout, self.dropout1, self.dropout2 = (
+            Dropout(p, rngs=rngs if p else None)
+            for p in (dropout if act_dropout is None else act_dropout, dropout, dropout)
+        )
+
+    def __call__(
+        self,
+        src: ArrayLike,
+        src_mask: ArrayLike | None = None,
+        cache: MultiHeadAttention.Cache | None = None,
+        *,
+        is_causal: bool = False,
+    ) -> Any:
+        """The output, and the new cache if one is given. Arguments as for `MultiHeadAttention`."""
+        x, before = jnp.asarray(src), self.normalize_before
+        attended = self.self_attn(
+            self.norm1(x) if before else x, attn_mask=src_mask, cache=cache, is_causal=is_causal
+        )
+        if cache is not None:
+            attended, cache = attended
+        x += self.dropout1(attended)
+        x = x if before else self.norm1(x)
+
+        hidden = self.activation(self.linear1(self.norm2(x) if before else x))
+        x += self.dropout2(self.linear2(self.dropout(hidden)))
+        x = x if before else self.norm2(x)
+        return x if cache is None else (x, cache)
+
+    def gen_cache(self, src: ArrayLike) -> Any:
+        """An empty cache for the batch of `src`."""
+        return self.self_attn.gen_cache(src)
+
+
+def _pair(name: str, attr: Attr | Sequence[Attr]) -> Sequence[Attr]:
+    if not isinstance(attr, Sequence) or isinstance(attr, str):
+        return attr, attr
+    if len(attr) != 2:
+        raise ValueError(f"{name} must be one value or a pair, got {len(attr)} values.")
+    return attr
