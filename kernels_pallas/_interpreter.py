@@ -14,6 +14,7 @@ from jax.extend import core
 from jax.interpreters import mlir
 
 _NO_MESH = jax.sharding.AbstractMesh((), ())
+_QUICK_TO_COMPILE = {"xla_backend_optimization_level": 0}
 _ONE_AT_A_TIME = threading.Lock()  # An interpreter's simulated memory is global.
 
 
@@ -30,7 +31,7 @@ def _result_types(*operands: Any, program: Any) -> list[Any]:
 
 
 def _on_host(*operands: jax.Array, program: Any) -> list[jax.Array]:
-    jitted = jax.jit(core.jaxpr_as_fun(program))
+    jitted = jax.jit(core.jaxpr_as_fun(program), compiler_options=_QUICK_TO_COMPILE)
     x64 = jax.config.jax_enable_x64
 
     def run(*arrays: jax.Array) -> list[np.ndarray]:

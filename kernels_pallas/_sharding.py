@@ -31,7 +31,6 @@ def rows_are_local(x: jax.Array) -> bool:
 def map_over_shards(fn: Callable[..., Any], x: jax.Array, *others: Any) -> Any:
     """Call `fn` on each device's rows of `x`, and of `others`, which broadcast against it."""
     mesh = _mesh(x)
-    names = {*mesh.auto_axes, *mesh.explicit_axes}
     if all(mesh.shape[name] == 1 for name in mesh.auto_axes) and not mesh.explicit_axes:
         return fn(x, *others)
     placed = _explicit_axes(jax.tree.leaves((x, others)))
@@ -49,6 +48,8 @@ def map_over_shards(fn: Callable[..., Any], x: jax.Array, *others: Any) -> Any:
         )
     placed = _with_automatic_axes(placed, x.shape, mesh)
     in_specs = jax.tree.map(lambda array: _spec(placed, array), (x, *others))
+    # An empty set stands for all. They cannot be listed under a vmap along one, which hides that one.
+    names = {*mesh.auto_axes, *mesh.explicit_axes} if mesh.manual_axes else set()
     return jax.shard_map(fn, mesh=mesh, in_specs=in_specs, out_specs=in_specs[0], axis_names=names)(
         x, *others
     )

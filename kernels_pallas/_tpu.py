@@ -18,7 +18,6 @@ _TILE_BYTES = 32  # A tile is 8 rows of float32, or 16 of bfloat16.
 # 1 MiB of float32, which leaves room for double buffering and temporaries in a v5e's 16 MiB.
 _BLOCK_VALUES = 2**18
 _LONGEST_WHOLE_ROW = 16384
-_PART_OF_A_ROW = 2048
 _STRIPS, _NARROWEST_STRIP = 8, 256
 
 
@@ -33,19 +32,24 @@ class Blocks:
     shape: tuple[int, ...]
     block: tuple[int, ...]
     last_column: jax.Array | None
+    column_major: bool
 
     @classmethod
     def of(cls, x: jax.Array, last_column: jax.Array | None = None) -> Self:
         *leading, rows, length = x.shape
-        width = length if length <= _LONGEST_WHOLE_ROW else _PART_OF_A_ROW
         tile = _TILE_BYTES // x.dtype.itemsize
+        # Long rows go up to 128 at a time, in parts that are the wider the fewer the rows are.
+        part = _BLOCK_VALUES // min(pl.next_power_of_2(rows), _LANES)
+        width = length if length <= _LONGEST_WHOLE_ROW else min(part, _LONGEST_WHOLE_ROW)
         room = _BLOCK_VALUES // _round_up(width, _LANES) // tile * tile
         height = min(rows, room, room if last_column is None else _strip_width(length))
         block, room = [height, width], room // _round_up(height, tile)
         for size in reversed(leading):
             block.insert(0, min(size, room))
             room //= block[0]
-        return cls(x.shape, tuple(block), last_column)
+        # XLA stores such an array with its last two axes swapped, and would copy it for us.
+        column_major = length % _LANES != 0 and rows % _LANES == height % _LANES == 0
+        return cls(x.shape, tuple(block), last_column, column_major and last_column is None)
 
     @property
     def hold_whole_rows(self) -> bool:
@@ -65,10 +69,9 @@ class Blocks:
         """
 
         def write(arguments: Sequence[Any], result_ref: Any) -> None:
-            result_ref[...] = fn(*arguments).astype(result_ref.dtype)
+            result_ref[...] = self._stored(fn(*arguments)).astype(result_ref.dtype)
 
-        x = operands[0]
-        return self._launch(write, [output_like(x, x.shape, x.dtype)], operands, interpret)[0]
+        return self._launch(write, [operands[0]], operands, interpret)[0]
 
     def fold(
         self, fn: Callable[..., Any], initial: Sequence[float], *operands: Any, interpret: bool
@@ -81,11 +84,11 @@ class Blocks:
                 for ref, value in zip(sum_refs, initial, strict=True):
                     ref[...] = jnp.full(ref.shape, value, jnp.float32)
 
-            sums = fn([ref[...] for ref in sum_refs], *arguments)
+            sums = fn([self._read([ref]) for ref in sum_refs], *arguments)
             for ref, value in zip(sum_refs, sums, strict=True):
-                ref[...] = value
+                ref[...] = self._stored(value)
 
-        per_row = output_like(operands[0], (*self.shape[:-1], 1), jnp.float32)
+        per_row = jax.ShapeDtypeStruct((*self.shape[:-1], 1), jnp.float32)
         return self._launch(add, [per_row] * len(initial), operands, interpret)
 
     def _launch(
@@ -101,9 +104,9 @@ class Blocks:
 
         # Two cores, because one cannot race.
         interpreter = pltpu.InterpretParams(detect_races=True, num_cores_or_threads=2)
-        return pl.pallas_call(
+        stored = pl.pallas_call(
             kernel,
-            out_shape=results,
+            out_shape=[output_like(arrays[0], self._order(y.shape), y.dtype) for y in results],
             grid_spec=pltpu.PrefetchScalarGridSpec(
                 num_scalar_prefetch=1,
                 grid=tuple(map(pl.cdiv, self.shape, self.block)),
@@ -114,13 +117,24 @@ class Blocks:
                 dimension_semantics=("parallel",) * (len(self.shape) - 1) + ("arbitrary",)
             ),
             interpret=interpreter if interpret else False,
-        )(diagonal, [[array] * len(strips) for array, strips in zip(arrays, specs, strict=True)])
+        )(
+            diagonal,
+            [[self._stored(x)] * len(strips) for x, strips in zip(arrays, specs, strict=True)],
+        )
+        return [self._stored(y) for y in stored]
+
+    def _order(self, axes: Sequence[Any]) -> tuple[Any, ...]:
+        return (*axes[:-2], axes[-1], axes[-2]) if self.column_major else tuple(axes)
+
+    def _stored(self, array: jax.Array) -> jax.Array:
+        """To or from the order of axes in memory."""
+        return array.mT if self.column_major else array
 
     def _spec(self, shape: tuple[int, ...]) -> pl.BlockSpec:
         def index(*grid: Any) -> tuple[Any, ...]:
-            return tuple(i if size > 1 else 0 for i, size in zip(grid[:-1], shape, strict=True))
+            return self._order([i if n > 1 else 0 for i, n in zip(grid[:-1], shape, strict=True)])
 
-        return pl.BlockSpec(tuple(map(min, self.block, shape)), index)
+        return pl.BlockSpec(self._order(list(map(min, self.block, shape))), index)
 
     def _reading_specs(self, array: jax.Array) -> list[pl.BlockSpec]:
         """A block is not fetched if its index is that of the step before, which is how we skip."""
@@ -149,7 +163,7 @@ class Blocks:
     def _read(self, strips: list[Any]) -> jax.Array:
         dtype = jnp.float32 if jnp.issubdtype(strips[0].dtype, jnp.floating) else jnp.int32
         block = jnp.concatenate([ref[...].astype(dtype) for ref in strips], -1)
-        return block[..., : self.block[-1]]
+        return self._stored(block)[..., : self.block[-1]]
 
     def _visible(self, diagonal_ref: Any = None) -> jax.Array | None:
         if diagonal_ref is not None:

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from kernels_pallas import _running
+from kernels_pallas import _running, _sharding
 from kernels_pallas._cross_entropy import fused, terms
 
 _Pair = tuple[jax.Array, jax.Array]
@@ -51,6 +51,10 @@ class Chunks(NamedTuple):
         sums: terms.RowSums,
         cotangents: _Pair,
     ) -> tuple[jax.Array, Projection]:
+        if x.ndim > 2 and _sharding.on_one_device(x):  # Several contracted axes cost two copies.
+            per_row = jax.tree.map(jnp.ravel, (targets, sums, cotangents))
+            of_x, of_projection = self.gradients(lax.collapse(x, 0, -1), projection, *per_row)
+            return of_x.reshape(x.shape), of_projection
         rows = terms.row_gradient(sums, cotangents, projection.weight.shape[1])
         x = jnp.where(targets[..., None] < 0, 0, x)  # An ignored row may hold NaN.
         leading = tuple(range(targets.ndim))

@@ -12,6 +12,12 @@ from kernels_pallas import _dispatch
 from kernels_pallas._dispatch import Implementation
 from kernels_pallas._softmax import fused, xla
 
+_MIN_ROWS = 1024  # To fill a chip.
+_MIN_GPU_KEYS = 32768
+_MIN_GPU_CAUSAL_KEYS = 1024
+_TPU_KEYS = range(4096 + 128, 16384 + 1, 128)  # Whole tiles, which XLA need not copy for a kernel.
+_TPU_TILE_ROWS = 16
+
 
 def masked_softmax(
     x: ArrayLike,
@@ -92,7 +98,14 @@ def _softmax(
 
 
 def _pays(kernel: Implementation, *, x: jax.Array, causal: bool) -> bool:
-    return False
+    """Whether the kernel moves fewer bytes than XLA. `docs/kernels.md` has the counts."""
+    queries, keys = x.shape[-2:]
+    if math.prod(x.shape[:-1]) < _MIN_ROWS:
+        return False
+    if kernel == "mosaic_tpu":
+        return keys in _TPU_KEYS and queries % _TPU_TILE_ROWS == 0
+    skips_much = causal and queries >= keys >= _MIN_GPU_CAUSAL_KEYS
+    return (keys >= _MIN_GPU_KEYS or skips_much) and keys * x.dtype.itemsize % 16 == 0
 
 
 def _checked_scores(x: ArrayLike, layout: str, rank: int) -> jax.Array:

@@ -11,6 +11,7 @@ from kernels_pallas._softmax import terms
 
 _LARGE = 2**18
 _MIN_MASK_REUSE = 8
+_LONGEST_FUSED_TPU_ROW = 4096
 
 
 @jax.jit
@@ -26,11 +27,21 @@ def softmax(
 def _softmax(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
     if jax.export.is_symbolic_dim(x.size) or x.size < _LARGE:
         return _at_once(x, scale, mask)
-    return jax.lax.platform_dependent(x, scale, mask, cpu=_on_cpu, default=_at_once)
+    return jax.lax.platform_dependent(x, scale, mask, cpu=_on_cpu, tpu=_on_tpu, default=_at_once)
 
 
 def _at_once(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
     return terms.softmax(terms.scores(x, scale, mask)).astype(x.dtype)
+
+
+def _on_tpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
+    """XLA reads short rows once on a TPU, but only if it recognises the textbook formula."""
+    if x.shape[-1] > _LONGEST_FUSED_TPU_ROW:
+        return _at_once(x, scale, mask)
+    scores = terms.scores(x, scale, mask)
+    weights = jnp.exp(scores - scores.max(-1, keepdims=True))
+    y = weights / weights.sum(-1, keepdims=True)
+    return jnp.where(scores == -jnp.inf, 0, y).astype(x.dtype)
 
 
 def _on_cpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
@@ -69,12 +80,12 @@ def _softmax_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
     if of_x is not None:
         parts.append(of_x.astype(scale.dtype) * scale)
     if of_scale is not None:
-        parts.append(terms.where_attended(y, x.astype(scale.dtype)) * of_scale)
+        parts.append(terms.where_attended(wide, x.astype(scale.dtype)) * of_scale)
     if of_mask is not None:
         parts.append(of_mask.astype(scale.dtype))
     weighted = wide * sum(parts[1:], parts[0])
     tangent = weighted - wide * weighted.sum(-1, keepdims=True)
-    return y, terms.where_attended(y, tangent).astype(y.dtype)
+    return y, terms.where_attended(wide, tangent).astype(y.dtype)
 
 
 _softmax.defjvp(_softmax_jvp, symbolic_zeros=True)

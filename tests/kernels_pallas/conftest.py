@@ -1,7 +1,7 @@
-import importlib
-
 import jax
 import pytest
+
+NATIVE = {"gpu": "mosaic_gpu", "tpu": "mosaic_tpu"}.get(jax.default_backend())
 
 
 @pytest.fixture(params=["mosaic_gpu", "mosaic_tpu"])
@@ -12,8 +12,9 @@ def kernel(request):
 
 
 @pytest.fixture
-def races_found(kernel):
-    """Asks the interpreter about its last run, because before jax 0.12 a race only prints."""
-    package = "mosaic_gpu" if kernel == "mosaic_gpu" else "mosaic"
-    module = importlib.import_module(f"jax._src.pallas.{package}.interpret.interpret_pallas_call")
-    return lambda: (module.get_races() if kernel == "mosaic_gpu" else module.races).races_found
+def on_kernel(kernel, capfd):
+    """Options that run a kernel on its own hardware if that is present, and else interpreted."""
+    if NATIVE not in (None, kernel):
+        pytest.skip("The other platform's kernel is interpreted on machines with a CPU only")
+    yield {"implementation": kernel, "interpret": NATIVE is None}
+    assert "RACE DETECTED" not in capfd.readouterr().out  # Before jax 0.12, a race only prints.

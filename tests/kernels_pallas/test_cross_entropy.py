@@ -13,19 +13,9 @@ from scipy.special import log_softmax
 
 from kernels_pallas import softmax_cross_entropy
 from tests.helpers import normal
+from tests.kernels_pallas import grid
 
-GRID = [
-    (1, 1, "float32"),
-    (3, 2, "bfloat16"),
-    (9, 51, "float32"),
-    (2, 128, "bfloat16"),
-    (3, 129, "float32"),
-    (5, 1000, "bfloat16"),
-    (131, 10, "float32"),
-    (2, 4096, "float32"),
-    (2, 4104, "bfloat16"),
-    (2, 50257, "float32"),
-]
+FULL_SIZE = grid.full_size([(1024, 32000, "bfloat16", 0.0), (1024, 50257, "float32", 0.1)])
 
 
 def reference(logits, labels, smoothing, cotangent):
@@ -38,16 +28,17 @@ def reference(logits, labels, smoothing, cotangent):
     return np.where(kept, loss, 0), np.where(kept[..., None], gradient, 0)
 
 
-def check(logits, labels, smoothing=0.0, after_each_pass=lambda: False, **options):
+def check(logits, labels, smoothing=0.0, **options):
     labels, cotangent = np.asarray(labels), 1 + abs(normal(*np.shape(labels)))
-    loss, pull_back = jax.vjp(
-        lambda x: softmax_cross_entropy(x, labels, label_smoothing=smoothing, **options), logits
-    )
-    loss.block_until_ready()
-    assert not after_each_pass()
-    gradient = pull_back(jnp.asarray(cotangent, loss.dtype))[0].block_until_ready()
-    assert not after_each_pass()
 
+    @jax.jit
+    def run(logits, labels, cotangent):
+        loss, pull_back = jax.vjp(
+            lambda x: softmax_cross_entropy(x, labels, label_smoothing=smoothing, **options), logits
+        )
+        return loss, *pull_back(cotangent)
+
+    loss, gradient = run(logits, labels, cotangent)
     expected_loss, expected_gradient = reference(logits, labels, smoothing, cotangent)
     assert (loss.dtype, gradient.dtype) == (jnp.float32, logits.dtype)
     np.testing.assert_allclose(loss, expected_loss, rtol=2e-6, atol=1e-6)
@@ -61,11 +52,6 @@ def random_case(rows, classes, dtype):
     return jnp.asarray(3 * normal(rows, classes), dtype), labels
 
 
-@pytest.fixture
-def interpreted(kernel, races_found):
-    return {"implementation": kernel, "interpret": True, "after_each_pass": races_found}
-
-
 def extreme_case():
     logits = np.tile(normal(2200), (6, 1))
     logits[0] += 3e4
@@ -77,24 +63,24 @@ def extreme_case():
     return jnp.asarray(logits), np.array([5, 7, 2150, -100, 0, 0])
 
 
-@pytest.mark.parametrize("shape", GRID, ids=str)
-@pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_kernel_values_and_gradients(interpreted, shape, smoothing):
-    check(*random_case(*shape), smoothing, **interpreted)
+@grid.over(grid.CROSS_ENTROPY + FULL_SIZE)
+def test_kernel_values_and_gradients(on_kernel, case):
+    rows, classes, dtype, smoothing = case
+    dtype = grid.dtype_on(on_kernel["implementation"], dtype)
+    check(*random_case(rows, classes, dtype), smoothing, **on_kernel)
 
 
-def test_kernel_on_extreme_logits(interpreted):
+def test_kernel_on_extreme_logits(on_kernel):
     logits, labels = extreme_case()
-    check(logits, labels, **interpreted)
-    check(logits[:2], labels[:2], 0.1, **interpreted)
+    check(logits, labels, **on_kernel)
+    check(logits[:2], labels[:2], 0.1, **on_kernel)
 
 
-@pytest.mark.parametrize(
-    "shape", [*GRID, (4, 300, "float16"), (40, 8001, "bfloat16"), (64, 4096, "float16")], ids=str
+@grid.over(
+    [*grid.CROSS_ENTROPY, *FULL_SIZE, (40, 8001, "bfloat16", 0.1), (64, 4096, "float16", 0.0)]
 )
-@pytest.mark.parametrize("smoothing", [0.0, 0.1])
-def test_xla_values_and_gradients(shape, smoothing):
-    check(*random_case(*shape), smoothing, implementation="xla")
+def test_xla_values_and_gradients(case):
+    check(*random_case(*case[:3]), case[3], implementation="xla")
 
 
 def test_xla_on_extreme_logits():
@@ -113,7 +99,8 @@ def check_bad_labels(**options):
     def loss(x):
         return softmax_cross_entropy(x, jnp.array([-1, 3, 1, 0]), ignore_index=1, **options)
 
-    values, gradient = loss(jnp.zeros((4, 3))), jax.grad(lambda x: loss(x).sum())(jnp.zeros((4, 3)))
+    values, pull_back = jax.vjp(loss, jnp.zeros((4, 3)))
+    (gradient,) = pull_back(jnp.ones(4))
     np.testing.assert_allclose(values, [np.nan, np.nan, 0, np.log(3)], rtol=1e-6)
     expected = [[np.nan] * 3, [np.nan] * 3, [0, 0, 0], [-2 / 3, 1 / 3, 1 / 3]]
     np.testing.assert_allclose(gradient, expected, rtol=1e-6)
@@ -123,12 +110,12 @@ def test_xla_gives_nan_for_a_label_out_of_range():
     check_bad_labels()
 
 
-def test_kernel_gives_nan_for_a_label_out_of_range(kernel):
-    check_bad_labels(implementation=kernel, interpret=True)
+def test_kernel_gives_nan_for_a_label_out_of_range(on_kernel):
+    check_bad_labels(**on_kernel)
 
 
-def test_kernel_under_vmap_and_with_no_rows(kernel):
-    loss = functools.partial(softmax_cross_entropy, implementation=kernel, interpret=True)
+def test_kernel_under_vmap_and_checkpoint_and_with_no_rows(on_kernel):
+    loss = jax.checkpoint(functools.partial(softmax_cross_entropy, **on_kernel))
     logits, labels = jnp.asarray(normal(2, 3, 140)), np.array([[0, 1, 139], [7, -100, 2]])
     found = jax.vmap(jax.grad(lambda x, y: loss(x, y).sum()))(logits, labels)
     np.testing.assert_allclose(found, reference(logits, labels, 0, np.ones((2, 3)))[1], atol=1e-6)

@@ -1,0 +1,46 @@
+"""Compile the kernels and the library for GPUs and TPUs, by their real compilers, with no device.
+
+Needs Linux on x86-64 and Python 3.12 or later. Sets up `.venv-cuda` and `.venv-tpu`.
+"""
+
+import argparse
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import environments
+from compilers.targets import GPUS, TPUS
+
+# libtpu has an environment to itself, because jax would load it in any process that finds it.
+COMPILERS = {"cuda": ["jax[cuda13-local]", "nvidia-cuda-nvcc"], "tpu": ["jax[tpu]"]}
+
+
+def failures(platform, chips, task, only):
+    requirements = ["--no-compile", "--upgrade", "-e", ".", *COMPILERS[platform]]
+    command = [
+        environments.environment(f".venv-{platform}", requirements),
+        "-m",
+        "scripts.compilers",
+    ]
+    return [c for c in chips if subprocess.call([*command, task, c, only], cwd=environments.ROOT)]
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--chip", action="append", choices=[*GPUS, *TPUS], help="default: all")
+    parser.add_argument("--only", default="", help="take the programs whose title holds this")
+    parser.add_argument(
+        "--traffic", action="store_true", help="count the bytes that XLA and the kernels move"
+    )
+    options = parser.parse_args()
+    if sys.version_info < (3, 12):
+        parser.error("the compilers need Python 3.12 or later")
+    task = "traffic" if options.traffic else "check"
+    with ThreadPoolExecutor() as pool:
+        jobs = [
+            pool.submit(failures, platform, chips, task, options.only)
+            for platform, known in (("cuda", GPUS), ("tpu", TPUS))
+            if (chips := [chip for chip in known if chip in (options.chip or known)])
+        ]
+    failed = [chip for job in jobs for chip in job.result()]
+    sys.exit(f"Failed for {', '.join(failed)}." if failed else 0)

@@ -1,0 +1,174 @@
+"""Lowering for each platform, and the choice of back end."""
+
+from types import SimpleNamespace
+
+import jax
+import jax.numpy as jnp
+import pytest
+
+from kernels_pallas import linear_cross_entropy, masked_softmax, softmax_cross_entropy
+from paddlejax.nn import functional as F
+from tests.kernels_pallas import grid
+
+Shape = jax.ShapeDtypeStruct
+TARGETS = {"mosaic_gpu": ("cuda", "@mosaic_gpu"), "mosaic_tpu": ("tpu", "@tpu_custom_call")}
+CHIPS = {
+    "h100": SimpleNamespace(device_kind="NVIDIA H100", compute_capability="9.0"),
+    "a100": SimpleNamespace(device_kind="NVIDIA A100", compute_capability="8.0"),
+    "amd": SimpleNamespace(device_kind="AMD Instinct MI300X", compute_capability="gfx942"),
+    "v5e": SimpleNamespace(device_kind="TPU v5 lite"),
+}
+
+
+def kernel_calls(kernel, function, x, *others):
+    """How many kernels a function and its gradient call, once lowered for the kernel's platform."""
+    platform, call = TARGETS[kernel]
+    traced = jax.jit(jax.value_and_grad(lambda *a: function(*a).sum())).trace(x, *others)
+    return traced.lower(lowering_platforms=(platform,)).as_text().count(call)
+
+
+def loss_calls(kernel, rows, classes, dtype, **options):
+    arguments = Shape((rows, classes), dtype), Shape((rows,), jnp.int32)
+    return kernel_calls(kernel, lambda x, y: F.cross_entropy(x, y, **options), *arguments)
+
+
+def softmax_calls(kernel, shape, dtype, mask_shape=None, mask_dtype=None, **options):
+    arguments = Shape(shape, dtype), None if mask_shape is None else Shape(mask_shape, mask_dtype)
+    return kernel_calls(kernel, lambda x, mask: grid.softmax(x, mask, **options), *arguments)
+
+
+@grid.over([*grid.CROSS_ENTROPY, (70000, 1026, "float32", 0.1), (8, 262144, "bfloat16", 0.0)])
+def test_cross_entropy_lowers(kernel, case):
+    rows, classes, dtype, smoothing = case
+    options = {"implementation": kernel, "label_smoothing": smoothing}
+    assert loss_calls(kernel, rows, classes, grid.dtype_on(kernel, dtype), **options) == 2
+
+
+@grid.over([*grid.SOFTMAX, ((70000, 3, 16, 64), "bfloat16", (70000, 1, 1, 64), "bool")])
+def test_softmax_lowers(kernel, case):
+    shape, dtype, *mask = case
+    launches = 4 if kernel == "mosaic_tpu" and shape[-1] > 16384 else 2
+    dtype = grid.dtype_on(kernel, dtype)
+    assert softmax_calls(kernel, shape, dtype, *mask, implementation=kernel) == launches
+
+
+def test_linear_cross_entropy_lowers(kernel):
+    def loss(weight, x, labels):
+        return linear_cross_entropy(x, weight, labels, implementation=kernel)
+
+    arguments = Shape((64, 50257), "float16"), Shape((2, 8, 64), "float16"), Shape((2, 8), "int32")
+    assert kernel_calls(kernel, loss, *arguments) == 4  # Each pass, in its loop and for the rest.
+
+
+def test_kernels_lower_under_vmap_and_checkpoint_with_x64(kernel):
+    @jax.vmap
+    @jax.checkpoint
+    def function(x, scale):
+        return masked_softmax(x, jnp.ones(40), scale=scale, implementation=kernel)
+
+    with jax.enable_x64():
+        assert kernel_calls(kernel, function, Shape((3, 4, 40), "f4"), Shape((3,), "f8")) == 3
+
+
+def test_a_named_kernel_says_what_it_cannot_serve(kernel, monkeypatch):
+    def refuses(reason, shape, dtype):
+        with pytest.raises(NotImplementedError, match=f"{reason}.*implementation='xla'"):
+            softmax_calls(kernel, shape, dtype, implementation=kernel)
+
+    refuses("fixed shape", jax.export.symbolic_shape("rows, 4"), "float32")
+    with jax.enable_x64():
+        refuses("not float64", (4, 4), "float64")
+    if kernel == "mosaic_tpu":
+        refuses("not float16", (4, 4), "float16")
+    else:
+        monkeypatch.setattr(jax, "__version_info__", (0, 10, 2))
+        refuses(r"needs jax 0\.11\.2", (4, 4), "float32")
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """Make a chip the default device, and the only one unless told otherwise."""
+    real = jax.local_devices
+
+    def install(chip, count=1):
+        monkeypatch.setattr(jax, "device_count", lambda: count)
+        monkeypatch.setattr(
+            jax,
+            "local_devices",
+            lambda backend: real(backend=backend) if backend else [CHIPS[chip]],
+        )
+
+    return install
+
+
+@pytest.mark.parametrize(
+    ("chip", "operation", "shape", "winner"),
+    [
+        ("h100", "loss", (1024, 32000), "mosaic_gpu"),
+        ("a100", "loss", (1024, 32000), None),
+        ("amd", "loss", (1024, 32000), None),
+        ("v5e", "loss", (1024, 32000), None),
+        ("h100", "loss", (1024, 1000), None),
+        ("h100", "loss", (8, 32000), None),
+        ("h100", "loss", (1024, 50257), None),
+        ("h100", "masked", (1024, 32768), "mosaic_gpu"),
+        ("h100", "masked", (1024, 1024), None),
+        ("h100", "masked", (1024, 50257), None),
+        ("h100", "causal", (1024, 1024), "mosaic_gpu"),
+        ("h100", "causal", (64, 16, 1024), None),
+        ("v5e", "masked", (1024, 8192), "mosaic_tpu"),
+        ("v5e", "causal", (4096, 4096), None),
+        ("v5e", "masked", (1024, 1, 8192), None),
+    ],
+    ids=str,
+)
+def test_the_default_takes_a_kernel_only_where_it_wins(
+    kernel, pretend, chip, operation, shape, winner
+):
+    pretend(chip)
+    if operation == "loss":
+        calls = loss_calls(kernel, *shape, "bfloat16")
+    else:
+        mask = (shape[-1:], "bool") if operation == "masked" else ()
+        calls = softmax_calls(kernel, shape, "bfloat16", *mask)
+    assert calls == (2 if kernel == winner else 0)
+
+
+def test_the_default_is_xla_for_export_and_where_sharding_is_unknown(kernel, pretend):
+    chip, keys = ("h100", 32768) if kernel == "mosaic_gpu" else ("v5e", 8192)
+    platform, call = TARGETS[kernel]
+
+    def exports_a_kernel(rows=1024):
+        export = jax.export.export(jax.jit(lambda x: grid.softmax(x, None)), platforms=[platform])
+        return call in export(Shape((rows, keys), "bfloat16")).mlir_module()
+
+    pretend(chip)
+    assert exports_a_kernel()
+    assert not exports_a_kernel(*jax.export.symbolic_shape("rows"))
+    with jax.default_device("cpu"):
+        assert not exports_a_kernel()
+    pretend(chip, count=4)
+    assert not exports_a_kernel()
+
+
+def test_the_environment_switches_kernels_off(kernel, monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_KERNELS", "xla")
+    assert loss_calls(kernel, 4, 256, "float32", implementation=kernel) == 0
+    assert softmax_calls(kernel, (4, 256), "float32", implementation=kernel) == 0
+    monkeypatch.setenv("PADDLEJAX_KERNELS", "off")
+    with pytest.raises(ValueError, match="PADDLEJAX_KERNELS"):
+        loss_calls(kernel, 4, 256, "float32")
+
+
+@pytest.mark.parametrize(
+    "derive", [jax.hessian, jax.jacfwd, lambda f: lambda x: jax.jvp(f, (x,), (x,))]
+)
+def test_other_derivatives_say_what_to_pass(kernel, derive):
+    options = {"implementation": kernel, "interpret": True}
+    for function in (
+        lambda x: softmax_cross_entropy(x, 0, **options),
+        lambda x: masked_softmax(x, x, **options),
+        lambda x: linear_cross_entropy(x, jnp.eye(3), 0, **options),
+    ):
+        with pytest.raises(NotImplementedError, match="implementation='xla'"):
+            jax.jit(derive(function)).lower(jnp.zeros(3))

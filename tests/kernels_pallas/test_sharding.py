@@ -1,0 +1,121 @@
+"""On four CPU devices, each in a process of its own: the right values, and nothing gathered."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, NamedSharding
+
+from kernels_pallas import (
+    causal_softmax,
+    linear_cross_entropy,
+    masked_softmax,
+    softmax_cross_entropy,
+)
+from tests.helpers import normal, run_python
+
+P = jax.P
+
+
+def in_four_devices(check, *arguments):
+    code = f"from tests.kernels_pallas import test_sharding as t; t.{check.__name__}(*{arguments})"
+    assert run_python(code, devices=4) == "checked"
+
+
+def test_kernels_run_shard_by_shard(kernel):
+    in_four_devices(check_kernel, kernel)
+
+
+def test_xla_gathers_no_sharded_rows():
+    in_four_devices(check_xla)
+
+
+def mesh_of(kind, shape=(2, 2)):
+    return jax.make_mesh(shape, ("a", "b"), axis_types=(kind, kind))
+
+
+def compare(function, options, mesh, arrays, specs, wrap=lambda f: f):
+    """Values and gradients of float arguments, against XLA's on one device."""
+    floats = [i for i, array in enumerate(arrays) if jnp.issubdtype(array.dtype, jnp.floating)]
+
+    def program(function):
+        def loss(*arrays):
+            y = function(*arrays)
+            return jnp.sin(9 * y).sum(), y
+
+        return jax.jit(jax.grad(loss, floats, has_aux=True))
+
+    expected = program(lambda *arrays: function(*arrays, implementation="xla"))(*arrays)
+    placed = jax.device_put(arrays, [NamedSharding(mesh, spec) for spec in specs])
+    with jax.set_mesh(mesh):
+        compiled = program(wrap(lambda *a: function(*a, **options))).lower(*placed).compile()
+    assert "all-gather" not in compiled.as_text()
+    assert "all-to-all" not in compiled.as_text()
+    for ours, theirs in zip(*map(jax.tree.leaves, (compiled(*placed), expected)), strict=True):
+        np.testing.assert_allclose(np.float32(ours), np.float32(theirs), rtol=1e-4, atol=1e-4)
+
+
+def projected(x, weight, labels, **options):
+    return linear_cross_entropy(x, weight, labels, bias=weight[0], chunk_size=20, **options)
+
+
+def mapped(x, mask, **options):
+    return jax.vmap(lambda x: masked_softmax(x, mask, **options))(x)
+
+
+def check_all(options):
+    auto, explicit = mesh_of(AxisType.Auto), mesh_of(AxisType.Explicit)
+    x, mask, labels = (
+        normal(2, 2, 4, 40),
+        normal(2, 1, 4, 40, seed=1),
+        np.arange(16).reshape(2, 2, 4),
+    )
+    both, weight = P("a", "b"), normal(40, 40) / 6
+    compare(masked_softmax, options, explicit, [x, mask], [both, P("a")])
+    compare(causal_softmax, options, explicit, [x], [P("a", None, "b")])
+    compare(mapped, options, auto, [x, mask[0, 0] > 0], [both, P()])
+    compare(mapped, options, explicit, [x[:, 0, 0], mask[0, 0, 0]], [P("a"), P()])
+    compare(softmax_cross_entropy, options, auto, [x, labels], [both, both])
+    compare(projected, options, explicit, [x, weight, labels], [both, P(), both])
+
+    def by_hand(function):
+        return jax.shard_map(function, in_specs=(both, P()), out_specs=both)
+
+    compare(masked_softmax, options, auto, [x, mask[0, 0]], [both, P()], by_hand)
+    return x, weight, labels
+
+
+def check_kernel(kernel):
+    x, _, labels = check_all({"implementation": kernel, "interpret": True})
+    platform, call = ("cuda", "@mosaic_gpu") if kernel == "mosaic_gpu" else ("tpu", "@tpu_custom")
+
+    def loss(x, labels):
+        y = causal_softmax(x, implementation=kernel)
+        return softmax_cross_entropy(y, labels, implementation=kernel).sum()
+
+    both = P("a", "b")
+    for mesh in map(mesh_of, (AxisType.Auto, AxisType.Explicit)):
+        manual = jax.shard_map(jax.grad(loss), mesh=mesh, in_specs=both, out_specs=both)
+        for function in (jax.grad(loss), manual):
+            with jax.set_mesh(mesh):
+                traced = jax.jit(function).trace(*jax.device_put((x, labels), both))
+                lines = traced.lower(lowering_platforms=(platform,)).as_text().splitlines()
+            assert sum(call in line and "tensor<1x1x4x40xf32>" in line for line in lines) == 4
+    print("checked")
+
+
+def check_xla():
+    x, weight, labels = check_all({})
+    both, rows = P("a", "b"), P(("a", "b"))
+    for mesh in map(mesh_of, (AxisType.Auto, AxisType.Explicit)):
+        # Large enough for the forms that are tuned for a CPU.
+        compare(causal_softmax, {}, mesh, [normal(16, 128, 128)], [both])
+        logits = jnp.asarray(normal(64, 5000), jnp.bfloat16)
+        compare(softmax_cross_entropy, {}, mesh, [logits, np.arange(64)], [rows, rows])
+
+    def by_hand(function):
+        return jax.shard_map(function, in_specs=(both, P(), both), out_specs=both)
+
+    auto = mesh_of(AxisType.Auto)
+    compare(projected, {}, auto, [x, weight, labels], [both, P(), both])
+    compare(projected, {}, auto, [x, weight, labels], [both, P(), both], by_hand)
+    print("checked")
