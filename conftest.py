@@ -1,12 +1,24 @@
 """Settings for all tests, the examples in docstrings and docs included."""
 
 import hypothesis
+import jax
 import pytest
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None
 )
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "full_size: too slow to interpret, so for a GPU or a TPU")
+
+
+def pytest_collection_modifyitems(items):
+    if jax.default_backend() == "cpu":
+        items[:] = [item for item in items if not item.get_closest_marker("full_size")]
+    else:  # The tests' tolerances are those of float32.
+        jax.config.update("jax_default_matmul_precision", "highest")
 
 
 def pytest_addoption(parser):

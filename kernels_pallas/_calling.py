@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import jax
+from jax.extend import core
+from jax.interpreters import ad, mlir
 
 from kernels_pallas import _interpreter, _sharding
 
@@ -28,8 +30,8 @@ def call(kernel: Callable[..., Any], x: jax.Array, *others: Any, interpret: bool
         return _sharding.varying_like(arguments, results)  # A GPU kernel's results forget it.
 
     @jax.custom_batching.custom_vmap
-    def over_rows(*arguments: Any) -> Any:
-        return _sharding.map_over_shards(on_shard, *arguments)
+    def over_rows(x: jax.Array, *others: Any) -> Any:
+        return _sharding.map_over_shards(on_shard, _underivable.bind(x), *others)
 
     @over_rows.def_vmap
     def as_more_rows(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:
@@ -39,13 +41,19 @@ def call(kernel: Callable[..., Any], x: jax.Array, *others: Any, interpret: bool
         results = over_rows(x if batched[0] else jax.lax.broadcast(x[0], (size,)), *others)
         return results, jax.tree.map(lambda _: True, results)
 
-    guarded = jax.custom_jvp(lambda *arguments: over_rows(*arguments))
+    return over_rows(x, *others)
 
-    @guarded.defjvp
-    def refuse(primals: Any, tangents: Any) -> NoReturn:
-        raise NotImplementedError(_ONE_DERIVATIVE)
 
-    return guarded(x, *others)
+def _refuse_derivative(primals: Any, tangents: Any) -> NoReturn:
+    raise NotImplementedError(_ONE_DERIVATIVE)
+
+
+# The identity, with no derivative. A `custom_jvp` would do, but JAX drops those inside loops.
+_underivable = core.Primitive("kernel_operand")
+_underivable.def_impl(lambda x: x)
+_underivable.def_abstract_eval(lambda x: x)
+mlir.register_lowering(_underivable, lambda context, x: [x])
+ad.primitive_jvps[_underivable] = _refuse_derivative
 
 
 @contextlib.contextmanager

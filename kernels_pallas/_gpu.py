@@ -60,8 +60,8 @@ class Windows:
         results, result_structure = jax.tree.flatten(out_type)
 
         def flat_kernel(*refs: Any) -> None:
-            result_refs = result_structure.unflatten(refs[len(arrays) :])
-            kernel(*structure.unflatten(refs[: len(arrays)]), result_refs)
+            result_refs = jax.tree.unflatten(result_structure, refs[len(arrays) :])
+            kernel(*jax.tree.unflatten(structure, refs[: len(arrays)]), result_refs)
 
         padded_results = plgpu.kernel(
             flat_kernel,
@@ -71,7 +71,7 @@ class Windows:
             interpret=plgpu.InterpretGPUParams(detect_races=True) if interpret else None,
         )(*map(self._padded, arrays))
         pairs = zip(padded_results, results, strict=True)
-        return result_structure.unflatten([y[..., : like.shape[-1]] for y, like in pairs])
+        return jax.tree.unflatten(result_structure, [y[..., : like.shape[-1]] for y, like in pairs])
 
     def fold(self, add: Callable[[Any, Any], Any], carry: Any) -> Any:
         """`carry = add(start, carry)` for each window. Only the last `start` may be an `int`."""

@@ -48,7 +48,7 @@ def map_over_shards(fn: Callable[..., Any], x: jax.Array, *others: Any) -> Any:
         )
     placed = _with_automatic_axes(placed, x.shape, mesh)
     in_specs = jax.tree.map(lambda array: _spec(placed, array), (x, *others))
-    # An empty set stands for all. They cannot be listed under a vmap along one, which hides that one.
+    # An empty set stands for all, less any that an enclosing vmap has taken.
     names = {*mesh.auto_axes, *mesh.explicit_axes} if mesh.manual_axes else set()
     return jax.shard_map(fn, mesh=mesh, in_specs=in_specs, out_specs=in_specs[0], axis_names=names)(
         x, *others

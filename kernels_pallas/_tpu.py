@@ -99,11 +99,12 @@ class Blocks:
         diagonal = [] if self.last_column is None else [self.last_column.ravel()[:1]]
 
         def kernel(diagonal_refs: list[Any], operand_refs: list[Any], *result_refs: Any) -> None:
-            blocks = structure.unflatten([self._read(strips) for strips in operand_refs])
+            blocks = jax.tree.unflatten(structure, map(self._read, operand_refs))
             body([self._visible(*diagonal_refs), *blocks], *result_refs)
 
         # Two cores, because one cannot race.
         interpreter = pltpu.InterpretParams(detect_races=True, num_cores_or_threads=2)
+        semantics: Any = ["parallel"] * (len(self.shape) - 1) + ["arbitrary"]
         stored = pl.pallas_call(
             kernel,
             out_shape=[output_like(arrays[0], self._order(y.shape), y.dtype) for y in results],
@@ -113,9 +114,7 @@ class Blocks:
                 in_specs=[specs],
                 out_specs=[self._spec(result.shape) for result in results],
             ),
-            compiler_params=pltpu.CompilerParams(
-                dimension_semantics=("parallel",) * (len(self.shape) - 1) + ("arbitrary",)
-            ),
+            compiler_params=pltpu.CompilerParams(dimension_semantics=semantics),
             interpret=interpreter if interpret else False,
         )(
             diagonal,

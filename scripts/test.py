@@ -1,27 +1,72 @@
 """Set up an environment and run the tests. Other arguments go to pytest."""
 
 import argparse
+import importlib.util
+import os
 import subprocess
 import sys
 
 import environments
 
+ON_DEVICE = [
+    "tests/kernels_pallas/test_softmax.py",
+    "tests/kernels_pallas/test_cross_entropy.py",
+    "tests/kernels_pallas/test_linear_cross_entropy.py",
+    "tests/nn/test_attention.py",
+    "tests/optimizer",
+    "tests/asp",
+    "tests/distribution",
+]
+OLDEST_MOSAIC_GPU = ["--no-compile", "-e", ".", "jax==0.11.2", "pytest", "hypothesis"]
+
+
+def workers(most):
+    return ["-n", "auto", f"--maxprocesses={most}", "--dist=loadfile"]
+
+
+def on_device(parser):
+    """pytest's arguments, once this Python's jax is seen to have a GPU or a TPU."""
+    probe = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
+    platform = subprocess.run(probe, stdout=subprocess.PIPE, text=True).stdout.strip()
+    if platform not in ("gpu", "tpu"):
+        parser.error(
+            f"--device needs a Python whose jax has a GPU or a TPU, unlike {sys.executable}"
+        )
+    os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    shared = platform == "gpu" and importlib.util.find_spec("xdist")  # A TPU serves one process.
+    return [*(workers(8) if shared else []), *ON_DEVICE]
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument(
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
         "--versions",
-        choices=["oldest", "newest"],
-        help="use .venv-oldest or .venv-newest; on the newest no kernel test may skip",
+        choices=["oldest", "newest", "mosaic"],
+        help="use .venv-oldest, or .venv-newest, where no kernel test may skip; or only lower the"
+        " kernels in .venv-mosaic, on the oldest jax that has Mosaic GPU",
+    )
+    where.add_argument(
+        "--device",
+        action="store_true",
+        help="run the kernel, transform and distribution tests on this Python's GPU or TPU,"
+        " installing nothing",
     )
     options, arguments = parser.parse_known_args()
-    if options.versions == "oldest":
+    if options.versions in ("newest", "mosaic") and sys.version_info < (3, 12):
+        parser.error("these versions of jax need Python 3.12 or later")
+    settings = workers(4)
+    if options.device:
+        python, settings = sys.executable, on_device(parser)
+    elif options.versions == "oldest":
         python = environments.environment(".venv-oldest", ["-e", ".[dev]", *environments.OLDEST])
     elif options.versions == "newest":
-        if sys.version_info < (3, 12):
-            parser.error("the newest jax needs Python 3.12 or later")
         python = environments.environment(".venv-newest", ["--upgrade", "-e", ".[dev]"])
-        arguments.append("--no-kernel-skips")
+        settings.append("--no-kernel-skips")
+    elif options.versions == "mosaic":
+        python = environments.environment(".venv-mosaic", OLDEST_MOSAIC_GPU)
+        settings = ["--no-kernel-skips", "tests/kernels_pallas/test_lowering.py"]
     else:
         python = environments.project("dev")
-    pytest = [python, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses=4", "--dist=loadfile"]
-    sys.exit(subprocess.call([*pytest, *arguments], cwd=environments.ROOT))
+    command = [python, "-m", "pytest", "-q", *settings, *arguments]
+    sys.exit(subprocess.call(command, cwd=environments.ROOT))

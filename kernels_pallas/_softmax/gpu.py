@@ -21,10 +21,9 @@ def softmax(x: jax.Array, *others: Any, interpret: bool) -> jax.Array:
         last_key = None if last_key_ref is None else windows.load(last_key_ref)
 
         def scores_at(start: Any) -> jax.Array:
+            mask = None if mask_ref is None else windows.load(mask_ref, start)
             if last_key is not None:
                 mask = windows.columns(start) <= last_key
-            else:
-                mask = None if mask_ref is None else windows.load(mask_ref, start)
             return terms.scores(load(x_ref, start), scale, mask)
 
         normalise = _normalise_in_registers if windows.fit_in_registers else _normalise_online
@@ -46,7 +45,8 @@ def _normalise_in_registers(windows: Windows, scores_at: Any, y_ref: Any) -> Non
 
 def _normalise_online(windows: Windows, scores_at: Any, y_ref: Any) -> None:
     def add(start: Any, lanes: Any) -> Any:
-        return _running.add_to_lanes(*lanes, windows.once(start, scores_at(start), -jnp.inf))
+        scores = windows.once(start, scores_at(start), -jnp.inf)
+        return _running.add_to_lanes(lanes[0], lanes[1], scores)
 
     maximum, sum_exp = windows.join_lanes(*windows.fold(add, windows.empty_lanes()))
     factor = terms.reciprocal(sum_exp)

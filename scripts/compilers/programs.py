@@ -76,10 +76,17 @@ def kernel_programs(implementation):
 
 def library():
     """The rest of paddlejax, with its default back ends."""
+    yield _default_back_end()
     yield _training_step()
     yield _encoder_layer()
     for mask_algo in MASK_ALGORITHMS:
         yield _transforms(mask_algo)
+
+
+def _default_back_end():
+    function = with_gradient(kernels.causal_softmax)
+    scores = Shape((8192, 8192), "bfloat16")  # Both chips' kernels win here.
+    return Program("causal_softmax, by default", function, (scores,), 2, wide_loads=True)
 
 
 def _training_step():

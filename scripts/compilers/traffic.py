@@ -73,7 +73,7 @@ def _both(name, x, cotangent, others, **options):
 
 
 def _large_steps(hlo, size, target):
-    """The bytes that each step but a kernel writes and reads, in arrays about as large as `size`."""
+    """The bytes that each step but a kernel writes and reads, of arrays that rival `size`."""
     sizes = {}
     for line in hlo[hlo.index("\nENTRY") :].splitlines():
         if match := _INSTRUCTION.match(line):

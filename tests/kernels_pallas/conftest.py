@@ -1,8 +1,6 @@
 import jax
 import pytest
 
-NATIVE = {"gpu": "mosaic_gpu", "tpu": "mosaic_tpu"}.get(jax.default_backend())
-
 
 @pytest.fixture(params=["mosaic_gpu", "mosaic_tpu"])
 def kernel(request):
@@ -14,7 +12,8 @@ def kernel(request):
 @pytest.fixture
 def on_kernel(kernel, capfd):
     """Options that run a kernel on its own hardware if that is present, and else interpreted."""
-    if NATIVE not in (None, kernel):
+    native = {"gpu": "mosaic_gpu", "tpu": "mosaic_tpu"}.get(jax.default_backend())
+    if native not in (None, kernel):
         pytest.skip("The other platform's kernel is interpreted on machines with a CPU only")
-    yield {"implementation": kernel, "interpret": NATIVE is None}
+    yield {"implementation": kernel, "interpret": native is None}
     assert "RACE DETECTED" not in capfd.readouterr().out  # Before jax 0.12, a race only prints.

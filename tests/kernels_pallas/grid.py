@@ -1,6 +1,5 @@
 """The shapes and types over which the kernels are both interpreted and lowered."""
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -44,8 +43,7 @@ CROSS_ENTROPY = [
 
 
 def full_size(cases):
-    """Cases too slow to interpret, which a GPU or TPU runs if there is one."""
-    return [] if jax.default_backend() == "cpu" else cases
+    return [pytest.param(case, marks=pytest.mark.full_size) for case in cases]
 
 
 def dtype_on(kernel, dtype):

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from kernels_pallas import linear_cross_entropy, masked_softmax, softmax_cross_entropy
+from kernels_pallas import _dispatch, linear_cross_entropy, masked_softmax, softmax_cross_entropy
 from paddlejax.nn import functional as F
 from tests.kernels_pallas import grid
 
@@ -88,15 +88,14 @@ def test_a_named_kernel_says_what_it_cannot_serve(kernel, monkeypatch):
 @pytest.fixture
 def pretend(monkeypatch):
     """Make a chip the default device, and the only one unless told otherwise."""
-    real = jax.local_devices
+    real = _dispatch.default_device
 
     def install(chip, count=1):
+        def default_device():
+            return real() if jax.config.jax_default_device else CHIPS[chip]
+
         monkeypatch.setattr(jax, "device_count", lambda: count)
-        monkeypatch.setattr(
-            jax,
-            "local_devices",
-            lambda backend: real(backend=backend) if backend else [CHIPS[chip]],
-        )
+        monkeypatch.setattr(_dispatch, "default_device", default_device)
 
     return install
 
@@ -171,4 +170,4 @@ def test_other_derivatives_say_what_to_pass(kernel, derive):
         lambda x: linear_cross_entropy(x, jnp.eye(3), 0, **options),
     ):
         with pytest.raises(NotImplementedError, match="implementation='xla'"):
-            jax.jit(derive(function)).lower(jnp.zeros(3))
+            derive(function)(jnp.zeros(3))

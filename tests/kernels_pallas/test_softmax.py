@@ -106,7 +106,7 @@ def test_xla_values_and_gradients(case):
     check(x, mask, learned=x.dtype != "float16", implementation="xla")
 
 
-@grid.over(FULL_SIZE or grid.SOFTMAX[2:3])
+@grid.over(grid.SOFTMAX[2:3] + FULL_SIZE)
 def test_default_values_and_gradients(case):
     check(*grid.softmax_case(*case))
 

@@ -45,7 +45,7 @@ def fused_matmul_bias(
 ) -> jax.Array:
     """`x [..., m, k] @ y [..., k, n] + bias [n]`, which XLA fuses.
 
-    `transpose_x` and `transpose_y` first swap the last two axes of a matrix. Leading axes broadcast.
+    `transpose_x` and `transpose_y` first swap a matrix's last two axes. Leading axes broadcast.
 
     >>> fused_matmul_bias(jnp.ones((3, 1)), jnp.ones((3, 2)), jnp.arange(2.0), True).tolist()
     [[3.0, 4.0]]
