@@ -13,10 +13,9 @@ from kernels_pallas._dispatch import Implementation
 from kernels_pallas._softmax import fused, xla
 
 _MIN_ROWS = 1024  # To fill a chip.
-_MIN_GPU_KEYS = 32768
-_MIN_GPU_CAUSAL_KEYS = 1024
-_TPU_KEYS = range(4096 + 128, 16384 + 1, 128)  # Whole tiles, which XLA need not copy for a kernel.
-_TPU_TILE_ROWS = 16
+_LONGEST_ROW_XLA_HOLDS_ON_GPU = 16384
+_GPU_CAUSAL_KEYS = range(1024, 8192 + 1)  # Held in registers.
+_TPU_TILE = (16, 128)  # XLA copies an array of partial tiles for a kernel.
 
 
 def masked_softmax(
@@ -103,9 +102,13 @@ def _pays(kernel: Implementation, *, x: jax.Array, causal: bool) -> bool:
     if math.prod(x.shape[:-1]) < _MIN_ROWS:
         return False
     if kernel == "mosaic_tpu":
-        return keys in _TPU_KEYS and queries % _TPU_TILE_ROWS == 0
-    skips_much = causal and queries >= keys >= _MIN_GPU_CAUSAL_KEYS
-    return (keys >= _MIN_GPU_KEYS or skips_much) and keys * x.dtype.itemsize % 16 == 0
+        return (
+            keys > xla.LONGEST_FUSED_TPU_ROW and queries % _TPU_TILE[0] == keys % _TPU_TILE[1] == 0
+        )
+    skips_much = causal and queries >= keys and keys in _GPU_CAUSAL_KEYS
+    return (
+        keys > _LONGEST_ROW_XLA_HOLDS_ON_GPU or skips_much
+    ) and keys * x.dtype.itemsize % 16 == 0
 
 
 def _checked_scores(x: ArrayLike, layout: str, rank: int) -> jax.Array:

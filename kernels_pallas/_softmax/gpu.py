@@ -63,8 +63,7 @@ def gradient(y: jax.Array, *others: Any, interpret: bool) -> jax.Array:
         load = _loader(windows, last_key_ref)
 
         def pair_at(start: Any) -> tuple[jax.Array, jax.Array]:
-            y = load(y_ref, start)
-            return y, terms.where_attended(y, load(cotangent_ref, start))
+            return load(y_ref, start), load(cotangent_ref, start)
 
         def write(start: Any, y: jax.Array, cotangent: jax.Array, mean: jax.Array) -> None:
             windows.store(out, start, scale * y * (cotangent - mean))

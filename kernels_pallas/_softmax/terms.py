@@ -40,5 +40,5 @@ def softmax(scores: jax.Array) -> jax.Array:
 
 
 def where_attended(y: jax.Array, values: jax.Array) -> jax.Array:
-    """Zeros where the softmax `y` is zero, so that no NaN or infinity there reaches a gradient."""
+    """Zeros where the softmax `y` is zero, so that a masked score cannot spoil a gradient."""
     return jnp.where(y == 0, 0.0, values)

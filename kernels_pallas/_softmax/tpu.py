@@ -34,17 +34,12 @@ def softmax(
 def gradient(
     y: jax.Array, cotangent: jax.Array, scale: jax.Array, last_key: Any, *, interpret: bool
 ) -> jax.Array:
-    def attended(visible: Any, y: jax.Array, cotangent: jax.Array) -> tuple[jax.Array, jax.Array]:
-        y = terms.only(visible, y, 0.0)
-        return y, terms.where_attended(y, cotangent)
-
-    def add(sums: Any, *block: Any) -> Any:
-        return [sums[0] + jnp.multiply(*attended(*block)).sum(-1, keepdims=True)]
+    def add(sums: Any, visible: Any, y: jax.Array, cotangent: jax.Array) -> Any:
+        return [sums[0] + terms.only(visible, y * cotangent, 0.0).sum(-1, keepdims=True)]
 
     def pull_back(visible: Any, y: Any, cotangent: Any, scale: Any, sums: Any) -> jax.Array:
         (mean,) = sums or add([0.0], visible, y, cotangent)
-        y, cotangent = attended(visible, y, cotangent)
-        return scale * y * (cotangent - mean)
+        return terms.only(visible, scale * y * (cotangent - mean), 0.0)
 
     blocks, sums = Blocks.of(y, last_key), None
     if not blocks.hold_whole_rows:

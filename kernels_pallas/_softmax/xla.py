@@ -11,7 +11,7 @@ from kernels_pallas._softmax import terms
 
 _LARGE = 2**18
 _MIN_MASK_REUSE = 8
-_LONGEST_FUSED_TPU_ROW = 4096
+LONGEST_FUSED_TPU_ROW = 4096
 
 
 @jax.jit
@@ -36,7 +36,7 @@ def _at_once(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Arra
 
 def _on_tpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array:
     """XLA reads short rows once on a TPU, but only if it recognises the textbook formula."""
-    if x.shape[-1] > _LONGEST_FUSED_TPU_ROW:
+    if x.shape[-1] > LONGEST_FUSED_TPU_ROW:
         return _at_once(x, scale, mask)
     scores = terms.scores(x, scale, mask)
     weights = jnp.exp(scores - scores.max(-1, keepdims=True))
@@ -83,9 +83,8 @@ def _softmax_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
         parts.append(terms.where_attended(wide, x.astype(scale.dtype)) * of_scale)
     if of_mask is not None:
         parts.append(of_mask.astype(scale.dtype))
-    weighted = wide * sum(parts[1:], parts[0])
-    tangent = weighted - wide * weighted.sum(-1, keepdims=True)
-    return y, terms.where_attended(wide, tangent).astype(y.dtype)
+    of_scores = sum(parts[1:], parts[0])
+    return y, (wide * (of_scores - (wide * of_scores).sum(-1, keepdims=True))).astype(y.dtype)
 
 
 _softmax.defjvp(_softmax_jvp, symbolic_zeros=True)

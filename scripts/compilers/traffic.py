@@ -14,10 +14,11 @@ Shape = jax.ShapeDtypeStruct
 _FREE = ("parameter", "tuple", "get-tuple-element", "bitcast", "constant", "opt-barrier")
 _INSTRUCTION = re.compile(r"\s*(?:ROOT )?(%\S+) = (.*?) ([a-z][a-z-]*)\((.*)")
 CASES = [
-    *(("masked_softmax", (2**17 // keys, 1024, keys)) for keys in (1000, 4096, 8192, 16384)),
-    *(("masked_softmax", (4096, keys)) for keys in (32768, 50257, 262144)),
-    *(("causal_softmax", (2**27 // keys**2, keys, keys)) for keys in (512, 1024, 2048)),
-    *(("softmax_cross_entropy", (8192, classes)) for classes in (4096, 16384, 50257)),
+    ("masked_softmax", (131, 1024, 1000)),
+    *(("masked_softmax", (2**17 // keys, 1024, keys)) for keys in (4096, 4224, 16384)),
+    *(("masked_softmax", (4096, keys)) for keys in (20480, 50257, 262144)),
+    *(("causal_softmax", (2**27 // keys**2, keys, keys)) for keys in (512, 1024)),
+    *(("softmax_cross_entropy", (8192, classes)) for classes in (16384, 32000, 50257)),
 ]
 
 
@@ -74,6 +75,8 @@ def _both(name, x, cotangent, others, **options):
 
 def _large_steps(hlo, size, target):
     """The bytes that each step but a kernel writes and reads, of arrays that rival `size`."""
+    # A gather reads one value of each row, however large its operand.
+    lookups = [text.split()[0] for text in hlo.split("\n\n") if " gather(" in text]
     sizes = {}
     for line in hlo[hlo.index("\nENTRY") :].splitlines():
         if match := _INSTRUCTION.match(line):
@@ -81,7 +84,7 @@ def _large_steps(hlo, size, target):
             arrays = re.findall(r"\b[a-z]+(\d+)\[([\d,]+)\]", result)
             each = (int(bits) // 8 * math.prod(map(int, s.split(","))) for bits, s in arrays)
             sizes[name] = sum(count for count in each if count >= size / 4)
-            is_lookup = "gather" in rest  # It reads one value of each row.
+            is_lookup = operation == "gather" or any(f"calls={c}," in f"{rest}," for c in lookups)
             if operation not in _FREE and not target.is_kernel_call(line) and not is_lookup:
                 operands = set(re.findall(r"%[\w.-]+", rest))
                 yield sizes[name], sum(sizes.get(operand, 0) for operand in operands)
@@ -100,7 +103,8 @@ def share_read(function, x, *others, results):
     def counting(self, key, *arguments, **options):
         values, (shape, _), _ = result = read(self, key, *arguments, **options)
         if math.prod(shape) >= x.size and "vmem" not in str(key) and values is not None:
-            counts.append(values.size / math.prod(shape))
+            # The TPU's interpreter pads an array to whole blocks.
+            counts.append(1 if values.size == x.size else values.size / math.prod(shape))
         return result
 
     with mock.patch.object(memory, "get_buffer_content", counting):

@@ -46,7 +46,7 @@ def reference(x, mask, scale, cotangent):
     maximum = scores.max(-1, keepdims=True)
     weights = np.exp(scores - np.where(maximum == -np.inf, 0, maximum))
     y = weights / np.maximum(weights.sum(-1, keepdims=True), 1)
-    terms = np.where(y == 0, 0, y * np.nan_to_num(cotangent))
+    terms = y * cotangent
     size = abs(terms) + y * abs(terms).sum(-1, keepdims=True)
     return y, terms - y * terms.sum(-1, keepdims=True), size
 
@@ -64,9 +64,9 @@ def sum_to(shape, values):
     return values.sum(tuple(i for i, size in enumerate(shape) if size == 1), keepdims=True)
 
 
-def check(x, mask, scale=0.75, cotangent=None, learned=False, **options):
+def check(x, mask, scale=0.75, learned=False, **options):
     """With `learned`, the gradients of the scale and of a float mask too."""
-    cotangent = jnp.asarray(normal(*x.shape, seed=2) if cotangent is None else cotangent, x.dtype)
+    cotangent = jnp.asarray(normal(*x.shape, seed=2), x.dtype)
 
     @jax.jit
     def run(x, others, cotangent):
@@ -113,15 +113,14 @@ def test_default_values_and_gradients(case):
 
 def check_extremes(keys, repeats=1, **options):
     """Huge scores, fully masked rows, and NaN or infinity wherever the mask hides it."""
-    x, attend, cotangent = normal(6, keys), np.ones((6, keys), bool), normal(6, keys, seed=2)
+    x, attend = normal(6, keys), np.ones((6, keys), bool)
     x[0] += 3e4
     x[1, -1] = 200
     x[2] = -np.inf
     x[3] = np.finfo(np.float32).min
     attend[4], attend[5, :-2] = False, False
-    x[4], x[5, :-2:2], x[5, 1:-2:2], cotangent[~attend] = np.nan, np.nan, np.inf, np.inf
-    x, cotangent = (jnp.broadcast_to(array, (repeats, 6, keys)) for array in (x, cotangent))
-    check(x, attend, 1.0, cotangent, **options)
+    x[4], x[5, :-2:2], x[5, 1:-2:2] = np.nan, np.nan, np.inf
+    check(jnp.broadcast_to(x, (repeats, 6, keys)), attend, 1.0, learned=True, **options)
 
 
 @pytest.mark.parametrize("keys", [300, 17000])
