@@ -2,6 +2,7 @@
 
 import functools
 import importlib
+import math
 import os
 from collections.abc import Callable
 from types import ModuleType
@@ -14,6 +15,7 @@ from kernels_pallas import _sharding
 Implementation: TypeAlias = Literal["xla", "mosaic_gpu", "mosaic_tpu"]
 
 _MOSAIC_GPU_JAX = (0, 11, 2)
+_MIN_ROWS = 1024
 _HOPPER = 9.0
 _CHECKED_TPUS = ("TPU v5 lite", "TPU v6 lite")
 _PLATFORMS = {"mosaic_gpu": "cuda", "mosaic_tpu": "tpu"}
@@ -32,13 +34,13 @@ def run(
 ) -> Any:
     """Call `operation(back_end, x, *others)`.
 
-    The default is the kernel of JAX's default device, if it can serve `x` and `pays(kernel)`.
+    The default is the kernel of JAX's default device, if it suits `x` and `pays(kernel)`.
     """
     if (choice := requested(implementation)) is not None:
         check_serves(choice, x)
         return operation(choice if x.size != 0 else "xla", x, *others)
     kernel = _native_kernel()
-    if kernel and not _refusal(kernel, x) and _sharding.rows_are_local(x) and pays(kernel):
+    if kernel and not _refusal(kernel, x) and _suits(kernel, x) and pays(kernel):
         # The program may still be lowered for another platform than the default device's.
         native = {_PLATFORMS[kernel]: functools.partial(operation, kernel)}
         plain = functools.partial(operation, "xla")
@@ -84,6 +86,15 @@ def _native_kernel() -> Implementation | None:
         return "mosaic_gpu" if float(getattr(device, "compute_capability", 0)) >= _HOPPER else None
     except ValueError:  # AMD cards give a name, such as "gfx942".
         return None
+
+
+def _suits(kernel: Implementation, x: jax.Array) -> bool:
+    """Whether there are enough rows to fill a chip, each on one device and well aligned."""
+    if math.prod(x.shape[:-1]) < _MIN_ROWS or not _sharding.rows_are_local(x):
+        return False
+    if kernel == "mosaic_gpu":
+        return x.shape[-1] * x.dtype.itemsize % 16 == 0  # Else its loads are narrow.
+    return x.shape[-2] % 16 == x.shape[-1] % 128 == 0  # Else XLA may copy `x` to another layout.
 
 
 def _refusal(kernel: Implementation, x: jax.Array | jax.ShapeDtypeStruct) -> str | None:

@@ -1,8 +1,5 @@
 """The public function: checks, and the choice of back end."""
 
-import functools
-import math
-
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
@@ -11,9 +8,7 @@ from kernels_pallas import _dispatch
 from kernels_pallas._cross_entropy import fused, labelling, xla
 from kernels_pallas._dispatch import Implementation
 
-# The default takes the GPU kernel for rows too long for XLA to read once, if they fill a card.
-_MIN_GPU_CLASSES = 16384
-_MIN_GPU_ROWS = 1024
+_MIN_KERNEL_CLASSES = 16384  # XLA reads rows this long twice. `docs/kernels.md` has the counts.
 
 
 def softmax_cross_entropy(
@@ -54,17 +49,9 @@ def softmax_cross_entropy(
                 return xla.loss_terms(*operands, smooth=smooth)
             return fused.loss_terms(fused.Passes(back_end, smooth, interpret), *operands)
 
-        pays = functools.partial(_pays, logits=logits)
-        return _dispatch.run(by, logits, targets, implementation=implementation, pays=pays)
+        pays = logits.shape[-1] >= _MIN_KERNEL_CLASSES
+        return _dispatch.run(
+            by, logits, targets, implementation=implementation, pays=lambda _: pays
+        )
 
     return labelling.loss(terms_of, labels, logits.shape[-1], ignore_index, label_smoothing)
-
-
-def _pays(kernel: Implementation, *, logits: jax.Array) -> bool:
-    rows, classes = math.prod(logits.shape[:-1]), logits.shape[-1]
-    return (
-        kernel == "mosaic_gpu"
-        and rows >= _MIN_GPU_ROWS
-        and classes >= _MIN_GPU_CLASSES
-        and classes * logits.dtype.itemsize % 16 == 0  # Else the kernel's loads are narrow.
-    )

@@ -1,7 +1,6 @@
 """The public functions: checks, and the choice of back end."""
 
 import functools
-import math
 from typing import Any
 
 import jax
@@ -12,10 +11,8 @@ from kernels_pallas import _dispatch
 from kernels_pallas._dispatch import Implementation
 from kernels_pallas._softmax import fused, xla
 
-_MIN_ROWS = 1024  # To fill a chip.
-_LONGEST_ROW_XLA_HOLDS_ON_GPU = 16384
-_GPU_CAUSAL_KEYS = range(1024, 8192 + 1)  # Held in registers.
-_TPU_TILE = (16, 128)  # XLA copies an array of partial tiles for a kernel.
+_LONGEST_FUSED_GPU_ROW = 16384
+_GPU_CAUSAL_KEYS = range(1024, 8192 + 1)  # The kernel holds these in registers.
 
 
 def masked_softmax(
@@ -99,16 +96,10 @@ def _softmax(
 def _pays(kernel: Implementation, *, x: jax.Array, causal: bool) -> bool:
     """Whether the kernel moves fewer bytes than XLA. `docs/kernels.md` has the counts."""
     queries, keys = x.shape[-2:]
-    if math.prod(x.shape[:-1]) < _MIN_ROWS:
-        return False
     if kernel == "mosaic_tpu":
-        return (
-            keys > xla.LONGEST_FUSED_TPU_ROW and queries % _TPU_TILE[0] == keys % _TPU_TILE[1] == 0
-        )
+        return keys > xla.LONGEST_FUSED_TPU_ROW
     skips_much = causal and queries >= keys and keys in _GPU_CAUSAL_KEYS
-    return (
-        keys > _LONGEST_ROW_XLA_HOLDS_ON_GPU or skips_much
-    ) and keys * x.dtype.itemsize % 16 == 0
+    return keys > _LONGEST_FUSED_GPU_ROW or skips_much
 
 
 def _checked_scores(x: ArrayLike, layout: str, rank: int) -> jax.Array:

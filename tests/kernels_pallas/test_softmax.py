@@ -133,6 +133,11 @@ def test_xla_on_extreme_scores(keys, repeats):
     check_extremes(keys, repeats, implementation="xla")
 
 
+def test_the_form_that_xla_takes_on_a_tpu(monkeypatch):
+    monkeypatch.setattr(jax.lax, "platform_dependent", lambda *a, tpu, **_: tpu(*a))
+    check_extremes(301, 200, implementation="xla")
+
+
 def check_nan_stays_in_its_row(shape, **options):
     x = normal(*shape)
     x[..., 1, 0], x[..., 2, 1], x[..., 0, -1] = np.nan, np.inf, np.nan
