@@ -11,6 +11,7 @@ from kernels_pallas._softmax import terms
 
 _LARGE = 2**18
 _MIN_MASK_REUSE = 8
+_LONGEST_FUSED_CPU_ROW = 8192
 LONGEST_FUSED_TPU_ROW = 4096
 
 
@@ -48,7 +49,8 @@ def _on_cpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array
     """XLA fuses a whole softmax on a CPU unless it holds a `where`, which costs a copy of `x`."""
     if mask is None or terms.is_additive(mask):
         return _at_once(x, scale, mask)
-    if mask.size * _MIN_MASK_REUSE > x.size or not _sharding.on_one_device(x):
+    worth_adding = mask.size * _MIN_MASK_REUSE <= x.size and x.shape[-1] <= _LONGEST_FUSED_CPU_ROW
+    if not (worth_adding and _sharding.on_one_device(x)):
         return _sums_first(x, scale, mask)
 
     def mend(state: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
@@ -66,8 +68,8 @@ def _sums_first(x: jax.Array, scale: jax.Array, mask: jax.Array) -> jax.Array:
     scores = terms.scores(x, scale, mask)
     maximum = terms.floor(scores.max(-1, keepdims=True))
     factor = terms.reciprocal(jnp.exp(scores - maximum).sum(-1, keepdims=True))
-    maximum, factor = jax.lax.optimization_barrier((maximum, factor))
-    return jnp.where(mask, jnp.exp(scores - maximum) * factor, 0 * factor).astype(x.dtype)
+    scores, maximum, factor = jax.lax.optimization_barrier((scores, maximum, factor))
+    return (jnp.exp(scores - maximum) * factor).astype(x.dtype)
 
 
 def _softmax_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
