@@ -12,7 +12,10 @@ import environments
 from compilers.targets import GPUS, TPUS
 
 # libtpu has an environment to itself, because jax would load it in any process that finds it.
-COMPILERS = {"cuda": ["jax[cuda13-local]", "nvidia-cuda-nvcc"], "tpu": ["jax[tpu]"]}
+COMPILERS = {
+    "cuda": ["jax[cuda13-local]", "nvidia-cuda-nvcc", "nvidia-cuda-nvdisasm"],
+    "tpu": ["jax[tpu]"],
+}
 
 
 def failures(platform, chips, task, only):

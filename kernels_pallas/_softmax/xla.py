@@ -52,15 +52,23 @@ def _on_cpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array
     worth_adding = mask.size * _MIN_MASK_REUSE <= x.size and x.shape[-1] <= _LONGEST_FUSED_CPU_ROW
     if not (worth_adding and _sharding.on_one_device(x)):
         return _sums_first(x, scale, mask)
+    return jax.lax.cond(
+        _all_below_infinity(*jax.lax.stop_gradient((x, scale))),  # Adding -inf hides only those.
+        lambda: _at_once(x, scale, jnp.where(mask, 0, -jnp.inf).astype(scale.dtype)),
+        lambda: _sums_first(x, scale, mask),
+    )
 
-    def mend(state: tuple[jax.Array, Any]) -> tuple[jax.Array, Any]:
-        source, _ = jax.lax.optimization_barrier((x, state[1]))  # Or XLA hoists this body.
-        return _sums_first(source, scale, mask), False
 
-    # Adding -inf hides any score but NaN and +inf, and those turn their whole row into NaN.
-    y = _at_once(x, scale, jnp.where(mask, 0, -jnp.inf).astype(scale.dtype))
-    # Unlike `cond`, a loop of at most one turn neither copies `y` nor runs regardless under vmap.
-    return jax.lax.while_loop(lambda state: state[1], mend, (y, jnp.isnan(y[..., 0]).any()))[0]
+@jax.custom_batching.custom_vmap
+def _all_below_infinity(x: jax.Array, scale: jax.Array) -> jax.Array:
+    """True only if no scaled score is NaN or +inf. One sum is the cheapest way to tell."""
+    return (x.sum(dtype=scale.dtype) * scale < jnp.inf).all()
+
+
+@_all_below_infinity.def_vmap
+def _for_the_whole_batch(size: int, batched: Any, *arguments: Any) -> tuple[jax.Array, bool]:
+    """With an answer for each member, `cond` would run both of its branches."""
+    return _all_below_infinity(*arguments), False
 
 
 def _sums_first(x: jax.Array, scale: jax.Array, mask: jax.Array) -> jax.Array:

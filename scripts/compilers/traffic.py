@@ -14,11 +14,10 @@ Shape = jax.ShapeDtypeStruct
 _FREE = ("parameter", "tuple", "get-tuple-element", "bitcast", "constant", "opt-barrier")
 _INSTRUCTION = re.compile(r"\s*(?:ROOT )?(%\S+) = (.*?) ([a-z][a-z-]*)\((.*)")
 CASES = [
-    ("masked_softmax", (131, 1024, 1000)),
     *(("masked_softmax", (2**17 // keys, 1024, keys)) for keys in (4096, 4224, 16384)),
-    *(("masked_softmax", (4096, keys)) for keys in (20480, 50257, 262144)),
-    *(("causal_softmax", (2**27 // keys**2, keys, keys)) for keys in (512, 1024)),
-    *(("softmax_cross_entropy", (8192, classes)) for classes in (16384, 32000, 50257)),
+    *(("masked_softmax", (4096, keys)) for keys in (20480, 50257)),
+    ("causal_softmax", (128, 1024, 1024)),
+    *(("softmax_cross_entropy", (8192, classes)) for classes in (16384, 50257)),
 ]
 
 

@@ -138,6 +138,22 @@ def test_the_form_that_xla_takes_on_a_tpu(monkeypatch):
     check_extremes(301, 200, implementation="xla")
 
 
+def test_the_cpu_form_under_vmap_and_two_derivatives_of_a_scan():
+    x = normal(2, 16, 128, 128)
+    x[1, :, 0, 1] = np.nan
+    expected = reference(x, None, 1, 0)[0]
+    assert_within(jax.vmap(causal_softmax)(x), expected, expected, x.dtype)
+
+    def curvature(softmax):
+        def loss(x):
+            return (jax.lax.scan(lambda x, _: (softmax(x), None), x, length=1)[0] ** 2).sum()
+
+        return jax.jit(jax.grad(lambda x: (jax.grad(loss)(x) ** 2).sum()))(x[0])
+
+    plain = functools.partial(jax.nn.softmax, where=np.tri(128, dtype=bool))
+    np.testing.assert_allclose(curvature(causal_softmax), curvature(plain), atol=1e-5)
+
+
 def check_nan_stays_in_its_row(shape, **options):
     x = normal(*shape)
     x[..., 1, 0], x[..., 2, 1], x[..., 0, -1] = np.nan, np.inf, np.nan
