@@ -106,7 +106,7 @@ def _encoder_layer():
     def loss(params, rest, x):
         return nnx.merge(graph, params, rest, copy=True)(x, is_causal=True).sum()
 
-    arguments = params, rest, Shape((4, 512, 256), "bfloat16")
+    arguments = params, rest, Shape((2, 128, 256), "bfloat16")
     return Program("The gradient of an encoder layer", jax.grad(loss), arguments)
 
 
