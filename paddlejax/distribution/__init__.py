@@ -1,0 +1,94 @@
+"""Paddle's distributions and transforms as pytrees, accurate in float32."""
+
+from paddlejax.distribution._distribution import Distribution
+from paddlejax.distribution._exponential_family import (
+    ExponentialFamily,
+    bregman_entropy,
+    bregman_kl,
+)
+from paddlejax.distribution._families.bernoulli import Bernoulli
+from paddlejax.distribution._families.beta import Beta
+from paddlejax.distribution._families.binomial import Binomial
+from paddlejax.distribution._families.categorical import Categorical
+from paddlejax.distribution._families.cauchy import Cauchy
+from paddlejax.distribution._families.continuous_bernoulli import ContinuousBernoulli
+from paddlejax.distribution._families.dirichlet import Dirichlet
+from paddlejax.distribution._families.exponential import Exponential
+from paddlejax.distribution._families.gamma import Chi2, Gamma
+from paddlejax.distribution._families.geometric import Geometric
+from paddlejax.distribution._families.gumbel import Gumbel
+from paddlejax.distribution._families.laplace import Laplace
+from paddlejax.distribution._families.lkj_cholesky import LKJCholesky
+from paddlejax.distribution._families.multinomial import Multinomial
+from paddlejax.distribution._families.multivariate_normal import MultivariateNormal
+from paddlejax.distribution._families.normal import LogNormal, Normal
+from paddlejax.distribution._families.poisson import Poisson
+from paddlejax.distribution._families.student_t import StudentT
+from paddlejax.distribution._families.uniform import Uniform
+from paddlejax.distribution._independent import Independent
+from paddlejax.distribution._kl import kl_divergence, register_kl
+from paddlejax.distribution._transforms.base import Transform
+from paddlejax.distribution._transforms.composite import (
+    ChainTransform,
+    IndependentTransform,
+    StackTransform,
+)
+from paddlejax.distribution._transforms.elementwise import (
+    AbsTransform,
+    AffineTransform,
+    ExpTransform,
+    PowerTransform,
+    SigmoidTransform,
+    TanhTransform,
+)
+from paddlejax.distribution._transforms.transformed import TransformedDistribution
+from paddlejax.distribution._transforms.vector import (
+    ReshapeTransform,
+    SoftmaxTransform,
+    StickBreakingTransform,
+)
+
+__all__ = [
+    "AbsTransform",
+    "AffineTransform",
+    "Bernoulli",
+    "Beta",
+    "Binomial",
+    "Categorical",
+    "Cauchy",
+    "ChainTransform",
+    "Chi2",
+    "ContinuousBernoulli",
+    "Dirichlet",
+    "Distribution",
+    "ExpTransform",
+    "Exponential",
+    "ExponentialFamily",
+    "Gamma",
+    "Geometric",
+    "Gumbel",
+    "Independent",
+    "IndependentTransform",
+    "LKJCholesky",
+    "Laplace",
+    "LogNormal",
+    "Multinomial",
+    "MultivariateNormal",
+    "Normal",
+    "Poisson",
+    "PowerTransform",
+    "ReshapeTransform",
+    "SigmoidTransform",
+    "SoftmaxTransform",
+    "StackTransform",
+    "StickBreakingTransform",
+    "StudentT",
+    "TanhTransform",
+    "Transform",
+    "TransformedDistribution",
+    "Uniform",
+    "bregman_entropy",
+    "bregman_kl",
+    "kl_divergence",
+    "register_kl",
+]

@@ -1,0 +1,153 @@
+"""Entropy and KL divergence from a log-normaliser, by automatic differentiation."""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from paddlejax._checks import working_dtype
+from paddlejax.distribution._distribution import Distribution
+from paddlejax.distribution._kl import joint_batch_shape, register_kl, unknown_pair
+from paddlejax.distribution._special.exact import by_precision, finite_or_zero, not_negative
+
+Point = tuple[Array, ...]
+
+
+class ExponentialFamily(Distribution):
+    """Densities of the form `exp(<η, t(x)> - A(η) + k(x))`.
+
+    A subclass gives `log_normalizer`, `natural_parameters`, `batch_shape`, `event_shape` and, if it
+    is not zero, `mean_carrier_measure`. It gets `entropy` and `kl_divergence` in return.
+    """
+
+    @property
+    def natural_parameters(self) -> Point:
+        """`η`, as a tuple of arrays."""
+        raise self._lacks("natural_parameters")
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        """`A(η)`, with one value for each member of the batch."""
+        raise self._lacks("log_normalizer")
+
+    @property
+    def mean_carrier_measure(self) -> Array | float:
+        """The expectation of `k(x)`."""
+        return 0.0
+
+    def entropy(self) -> Array:
+        return bregman_entropy(self)
+
+
+def bregman_entropy(p: ExponentialFamily) -> Array:
+    """`A(η) - <η, ∇A(η)> - E[k(x)]`, whether or not the family has a closed form."""
+    (natural,) = _natural_parameters(p)
+    point = tuple(map(_below_infinity, natural))
+    level, slope = jax.jvp(p.log_normalizer, point, tuple(map(finite_or_zero, point)))
+    _check_shape(p, level)
+    return jnp.broadcast_to(level - slope - p.mean_carrier_measure, p.batch_shape)
+
+
+@register_kl(ExponentialFamily, ExponentialFamily)
+def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
+    """`A(η_q) - A(η_p) - <η_q - η_p, ∇A(η_p)>`, whether or not the family has a closed form.
+
+    It is never negative, and for close pairs it is as accurate as the natural parameters are.
+    Where the two log-normalisers differ, through an attribute that they read, it is NaN.
+    """
+    given = _natural_parameters(p, q)
+    if type(p).log_normalizer is not type(q).log_normalizer:
+        raise unknown_pair(p, q, ", which are different families")
+    shape = joint_batch_shape(p, q)
+    own = q.log_normalizer(*map(_below_infinity, given[1]))
+    _check_shape(q, own)
+    start, end = zip(*map(jnp.broadcast_arrays, *given), strict=True)
+
+    # A natural parameter of -inf rules outcomes out. No path leads from there, so the mass that q
+    # gives to what p rules out is counted apart.
+    origin, target = jax.tree.map(_below_infinity, (start, end))
+    step = jax.tree.map(lambda a, b: finite_or_zero(b - a), origin, target)
+    reached = jax.tree.map(lambda a, b: jnp.where(a == -jnp.inf, a, b), origin, target)
+    level = p.log_normalizer(*target)
+    beyond = level - p.log_normalizer(*reached)
+    kl = bregman_divergence(p.log_normalizer, origin, reached, step)
+    kl += jnp.where(beyond == 0, 0, beyond)
+
+    ruled_out = jax.tree.map(lambda a, b: (jnp.isinf(b) & (a != b)).astype(a.dtype), start, end)
+    kl = jnp.where(abs(jax.jvp(p.log_normalizer, origin, ruled_out)[1]) > 0, jnp.inf, kl)
+    differ = abs(own - level) > _tolerance(level) * (1 + abs(level))
+    return jnp.broadcast_to(jnp.where(differ, jnp.nan, not_negative(kl)), shape)
+
+
+def bregman_divergence(
+    convex: Callable[..., Array], start: Point, end: Point, step: Point
+) -> Array:
+    """`f(end) - f(start) - <step, ∇f(start)>`, given `step = end - start`.
+
+    For a short step those terms cancel. It then equals `∫ (1 - t) f''(start + t step) dt` over
+    `[0, 1]`, whose integrand is positive and smooth. The form with the smaller error is returned.
+    """
+
+    def along(t: Array) -> Array:
+        return convex(*(x + t * dx for x, dx in zip(start, step, strict=True)))
+
+    def slope(t: Array) -> Array:
+        return jax.jvp(along, (t,), (one,))[1]
+
+    one = jnp.ones((), start[0].dtype)
+    (first, tangent), last = jax.jvp(convex, start, step), convex(*end)
+    direct, size = last - first - tangent, abs(last) + abs(first) + abs(tangent)
+
+    nodes, weights = np.polynomial.legendre.leggauss(by_precision(one, 6, 10))
+    degrees = np.arange(len(nodes) - 2, len(nodes))
+    top = np.polynomial.legendre.legvander(nodes, degrees[-1])[:, degrees] * (degrees + 0.5)
+    rules = weights * np.stack([(1 - nodes) / 4, *top.T])
+    curvatures = jax.vmap(lambda t: jax.jvp(slope, (t,), (one,))[1])(one * (nodes + 1) / 2)
+    integral, *coefficients = (
+        sum(float(weight) * value for weight, value in zip(rule, curvatures, strict=True))
+        for rule in rules
+    )
+    # A Gauss rule's error is about the square of the integrand's last Legendre coefficients.
+    roughness = (abs(coefficients[0]) + abs(coefficients[1])) / (2 * integral)
+    converged = (roughness < 0.3) & (
+        roughness**2 * integral < jnp.finfo(one.dtype).eps * (size + 1)
+    )
+    # A narrow peak could hide between the nodes, but not from the direct form.
+    agree = abs(integral - direct) <= _tolerance(size) * (size + 1)
+    return jnp.where(converged & agree, integral, direct)
+
+
+def _natural_parameters(*families: ExponentialFamily) -> list[Point]:
+    for family in families:
+        if not isinstance(family, ExponentialFamily):
+            raise TypeError(f"{type(family).__name__} is not an ExponentialFamily.")
+    points = [family.natural_parameters for family in families]
+    for family, point in zip(families, points, strict=True):
+        if not isinstance(point, tuple | list):
+            raise TypeError(
+                f"{type(family).__name__}.natural_parameters must be a tuple of arrays."
+            )
+    arrays = [tuple(map(jnp.asarray, point)) for point in points]
+    dtype = working_dtype(jnp.result_type(*jax.tree.leaves(arrays), float))
+    return jax.tree.map(lambda x: x.astype(dtype), arrays)
+
+
+def _check_shape(family: ExponentialFamily, level: Array) -> None:
+    batch = tuple(family.batch_shape)
+    sizes = zip(level.shape[::-1], batch[::-1], strict=False)
+    if level.ndim > len(batch) or any(size not in (1, wanted) for size, wanted in sizes):
+        raise ValueError(
+            f"{type(family).__name__}.log_normalizer must give one value for each member of the "
+            f"batch {batch}, got shape {level.shape}. Sum it over the event axes."
+        )
+
+
+def _below_infinity(natural: Array) -> Array:
+    """`+inf`, where the log-normaliser is infinite, as a number that leaves no mass elsewhere."""
+    return jnp.where(natural == jnp.inf, -1.5 * math.log(jnp.finfo(natural.dtype).eps), natural)
+
+
+def _tolerance(x: Array) -> float:
+    return math.sqrt(jnp.finfo(x.dtype).eps)

@@ -1,0 +1,135 @@
+"""The beta distribution."""
+
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
+from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._families.dirichlet import dirichlet_entropy, dirichlet_kl
+from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
+from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
+from paddlejax.distribution._sampling.gamma import gamma_proportions
+from paddlejax.distribution._special.exact import divide, divide_or_zero, finite_or_zero, rounded
+from paddlejax.distribution._special.masses import beta_excess, gamma_log_density, log_scaled_share
+from paddlejax.distribution._special.split import Split
+from paddlejax.distribution._special.stirling import digamma, digamma_remainder, factorial_remainder
+from paddlejax.distribution._special.tails import beta_tails
+
+
+class Beta(ScalarFamily, ExponentialFamily):
+    """The density in proportion to `x ** (alpha - 1) * (1 - x) ** (beta - 1)` on `[0, 1]`.
+
+    The mode is NaN if both parameters are under 1, and 1/2 if both are 1.
+    """
+
+    _constraints: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
+
+    def __init__(self, alpha: Numbers, beta: Numbers):
+        self.alpha, self.beta = self._read(alpha=alpha, beta=beta)
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return _share(self.alpha, self.beta)
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        a, b = self.alpha, self.beta
+        return divide(_share(a, b) * _share(b, a), a + b + 1)
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        a, b = self.alpha, self.beta
+        inside = (a > 1) & (b > 1)
+        peak = _share(jnp.where(inside, a - 1, 1), jnp.where(inside, b - 1, 1))
+        end = jnp.where((a < 1) & (b < 1), jnp.nan, (1 + jnp.sign(a - b)) / 2)
+        return jnp.where(inside, peak, end)
+
+    @statistic
+    def entropy(self) -> Array:
+        return dirichlet_entropy(self._stacked, 0)
+
+    @property
+    def natural_parameters(self) -> Point:
+        return self.alpha, self.beta
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        a, b = natural
+        return lax.lgamma(a) + lax.lgamma(b) - lax.lgamma(a + b)
+
+    @property
+    def mean_carrier_measure(self) -> Array:
+        return 2 * digamma(self.alpha + self.beta) - digamma(self.alpha) - digamma(self.beta)
+
+    @property
+    def _stacked(self) -> Array:
+        return jnp.stack([self.alpha, self.beta])
+
+    def _bounds(self) -> tuple[float, float]:
+        return 0, 1
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        both = jnp.stack([jnp.broadcast_to(x, shape) for x in (self.alpha, self.beta)])
+        first, second = gamma_proportions(key, both.shape, both, 0)
+        info = jnp.finfo(self.dtype)
+        return jnp.clip(_share(first, second), info.tiny, 1 - info.epsneg)
+
+    def _log_prob(self, x: Array) -> Array:
+        return _log_density(*jnp.broadcast_arrays(self.alpha, self.beta, x))
+
+    def _cdf(self, x: Array) -> Array:
+        return cdf_from(self._tails(x))
+
+    def _icdf(self, level: Array) -> Array:
+        return continuous_quantile(self._tails, Split.of(level), 1)
+
+    def _tails(self, x: Array) -> Split:
+        return beta_tails(self.alpha, self.beta, Split.of(x))
+
+
+def _share(a: Array, b: Array) -> Array:
+    """`a / (a + b)`. Near 1 it comes from its complement, whose derivatives do not cancel."""
+    lesser = divide(jnp.where(a < b, a, b), a + b)
+    return jnp.where(a < b, lesser, 1 - lesser)
+
+
+def _scaled_point(a: Array, b: Array, x: Array) -> tuple[Array, Array, Array]:
+    """`(a + b) x - a`, and the logarithms of `x` and of `1 - x` over their means."""
+    total, y = a + b, rounded(1 - x)
+    upper = x > 0.5
+    nearer = beta_excess(jnp.where(upper, b, a), jnp.where(upper, a, b), jnp.where(upper, y, x))
+    excess = jnp.where(upper, -nearer, nearer)
+    return (
+        excess,
+        log_scaled_share(a, total, x, total * x, excess),
+        log_scaled_share(b, total, y, total * y, -excess),
+    )
+
+
+@jax.custom_jvp
+def _log_density(a: Array, b: Array, x: Array) -> Array:
+    excess, log_x, log_y = _scaled_point(a, b, x)
+    whole = factorial_remainder(a + b) + jnp.log(a + b)
+    return gamma_log_density(a, excess, log_x) + gamma_log_density(b, -excess, log_y) + whole
+
+
+@_log_density.defjvp
+def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    (a, b, x), (da, db, dx) = primals, tangents
+    excess, log_x, log_y = _scaled_point(a, b, x)
+    whole = digamma_remainder(a + b)
+    by_a = finite_or_zero(log_x) + (whole - digamma_remainder(a))
+    by_b = finite_or_zero(log_y) + (whole - digamma_remainder(b))
+    direct = divide_or_zero(a - 1, x) - divide_or_zero(b - 1, 1 - x)
+    by_x = jnp.where((a < 2) | (b < 2), direct, divide_or_zero(2 * x - 1 - excess, x * (1 - x)))
+    return _log_density(a, b, x), da * by_a + db * by_b + dx * by_x
+
+
+@closed_kl(Beta)
+def _kl(p: Beta, q: Beta) -> Array:
+    return dirichlet_kl(p._stacked, q._stacked, 0)

@@ -1,0 +1,167 @@
+"""The categorical distribution."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax.distribution._arguments import (
+    WEIGHTS,
+    Constraint,
+    Numbers,
+    Shape,
+    as_floats,
+    check_rank,
+    only_one,
+)
+from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
+from paddlejax.distribution._sampling.categorical import categorical
+from paddlejax.distribution._special.exact import finite_or_zero
+from paddlejax.distribution._special.simplex import (
+    log_softmax,
+    proportions,
+    softmax_entropy,
+    softmax_kl,
+    weights_kl,
+)
+
+_LOGITS = Constraint(lambda x: abs(x.max(-1)) < math.inf, "finite or -inf, and not all -inf")
+
+
+class Categorical(ScalarFamily, ExponentialFamily):
+    """A choice among the classes on the last axis, from exactly one of `logits` and `probs`.
+
+    Logits go through softmax, and `-inf` masks a class. Probabilities are divided by their sum.
+    Draws, the mode and `icdf` are int32. The moments are those of the class's index.
+
+    >>> Categorical([1.0, -float("inf"), 0.0]).entropy()
+    Array(0.58220..., dtype=float32)
+    """
+
+    _constraints: ClassVar = {"logits": _LOGITS, "probs": WEIGHTS}
+    _discrete, _reparameterized = True, False
+
+    def __init__(
+        self,
+        logits: Numbers | None = None,
+        name: str | None = None,
+        *,
+        probs: Numbers | None = None,
+    ):
+        owner = type(self).__name__
+        kind, given = only_one(owner, logits=logits, probs=probs)
+        (values,) = as_floats(owner, **{kind: given})
+        check_rank(owner, kind, values.shape, 1)
+        self._constraints[kind].check(owner, kind, values)
+        array = jnp.asarray(values)
+        self._logits, self._probs = (array, None) if kind == "logits" else (None, array)
+        self.name = name or owner
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self._given.shape[:-1]
+
+    @property
+    def logits(self) -> Array:
+        """The logits as they were given, or else the logarithms of the probabilities."""
+        return self._log_probs() if self._logits is None else self._logits
+
+    def probs(self, value: Numbers | None = None) -> Array:
+        """The probability of `value`, or with no value that of every class."""
+        return self._all_probs() if value is None else self.prob(value)
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return (self._all_probs() * self._classes).sum(-1)
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        offsets = self._classes - self.mode[..., None]
+        probs = self._all_probs()
+        return (probs * (offsets - (probs * offsets).sum(-1, keepdims=True)) ** 2).sum(-1)
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return self._given.argmax(-1).astype(jnp.int32)
+
+    @statistic
+    def entropy(self) -> Array:
+        if self._logits is not None:
+            return softmax_entropy(self._logits)
+        share = proportions(self._given)
+        return -(share.p * finite_or_zero(share.log_p)).sum(-1)
+
+    @property
+    def natural_parameters(self) -> Point:
+        # Large logits are brought near 0. Ordinary ones stay, since a shift would round them.
+        return (self.logits - 64 * jnp.round(self.logits.max(-1, keepdims=True) / 64),)
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        return jax.nn.logsumexp(natural[0], -1)
+
+    @property
+    def _given(self) -> Array:
+        given = self._probs if self._logits is None else self._logits
+        assert given is not None
+        return given
+
+    @property
+    def _classes(self) -> Array:
+        return jnp.arange(self._given.shape[-1], dtype=self.dtype)
+
+    @statistic
+    def _all_probs(self) -> Array:
+        return proportions(self._given).p if self._logits is None else jnp.exp(self._log_probs())
+
+    @statistic
+    def _log_probs(self) -> Array:
+        return proportions(self._given).log_p if self._logits is None else log_softmax(self._logits)
+
+    def _bounds(self) -> tuple[float, float]:
+        return 0, self._given.shape[-1] - 1
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return categorical(key, shape, self._all_probs())
+
+    def _log_prob(self, x: Array) -> Array:
+        return _pick(self._log_probs(), x)
+
+    def _cdf(self, x: Array) -> Array:
+        return _pick(self._cumulative(), x)
+
+    def _icdf(self, level: Array) -> Array:
+        possible, level = self._log_probs() > -jnp.inf, level[..., None]
+        is_last = jnp.cumsum(possible, -1) == possible.sum(-1, keepdims=True)
+        reached = jnp.where(level == 1, is_last, self._cumulative() >= level)
+        return (reached & possible).argmax(-1).astype(jnp.int32)
+
+    def _cumulative(self) -> Array:
+        probs = self._all_probs()
+        below = jnp.cumsum(probs, -1)
+        later = jnp.concatenate([probs[..., 1:], jnp.zeros_like(probs[..., :1])], -1)
+        return jnp.where(below < 0.5, below, 1 - lax.cumsum(later, probs.ndim - 1, reverse=True))
+
+
+def _pick(table: Array, classes: Array) -> Array:
+    index = classes.astype(jnp.int32)[..., None]
+    rank = max(table.ndim, index.ndim)
+    table, index = (jnp.expand_dims(x, tuple(range(rank - x.ndim))) for x in (table, index))
+    return jnp.take_along_axis(table, index, -1, mode="promise_in_bounds")[..., 0]
+
+
+@closed_kl(Categorical)
+def _kl(p: Categorical, q: Categorical) -> Array:
+    if len(p._classes) != len(q._classes):
+        raise ValueError(
+            "A KL divergence needs the same number of classes, "
+            f"got {len(p._classes)} and {len(q._classes)}."
+        )
+    if p._probs is not None and q._probs is not None:
+        return weights_kl(p._probs, q._probs)
+    return softmax_kl(p.logits, q.logits)

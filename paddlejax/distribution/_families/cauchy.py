@@ -1,0 +1,58 @@
+"""The Cauchy distribution."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import Shape
+from paddlejax.distribution._families.location_scale import LocationScale
+from paddlejax.distribution._family import closed_kl, statistic
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._special.exact import divide, divide_or_zero
+from paddlejax.distribution._special.logs import log1p_square
+from paddlejax.distribution._special.split import Split
+
+
+class Cauchy(LocationScale):
+    """The Cauchy distribution. It has no mean or variance: asking for them is a `ValueError`."""
+
+    @property
+    def mean(self) -> Array:
+        raise ValueError("A Cauchy distribution has no mean. Its median and mode are loc.")
+
+    @property
+    def stddev(self) -> Array:
+        raise ValueError("A Cauchy distribution has no variance or stddev.")
+
+    @statistic
+    def entropy(self) -> Array:
+        return jnp.log(self.scale) + math.log(4 * math.pi)
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self._quantile(noise.uniform(key, shape, self.dtype))
+
+    def _log_prob(self, x: Array) -> Array:
+        return -log1p_square(x - self.loc, self.scale) - (jnp.log(self.scale) + math.log(math.pi))
+
+    def _cdf(self, x: Array) -> Array:
+        gap = x - self.loc
+        far = abs(gap) > self.scale
+        slope = divide(jnp.where(far, self.scale, gap), jnp.where(far, gap, self.scale))
+        turn = jnp.arctan(slope) / math.pi
+        return jnp.where(far, (gap > 0) - turn, 0.5 + turn)
+
+    def _icdf(self, level: Array) -> Array:
+        return self._quantile(Split.of(level))
+
+    def _quantile(self, level: Split) -> Array:
+        far = abs(level.p - 0.5) > 0.25
+        turn = jnp.where(far, jnp.where(level.p < 0.5, -level.p, level.q), level.p - 0.5)
+        slope = jnp.tan(math.pi * turn)
+        return self.loc + jnp.where(far, divide_or_zero(self.scale, slope), self.scale * slope)
+
+
+@closed_kl(Cauchy)
+def _kl(p: Cauchy, q: Cauchy) -> Array:
+    spread = log1p_square((p.scale - q.scale) / 2, jnp.sqrt(p.scale) * jnp.sqrt(q.scale))
+    return spread + log1p_square(p.loc - q.loc, p.scale + q.scale)

@@ -1,0 +1,72 @@
+"""The exponential distribution."""
+
+import math
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
+from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.logs import expm1, ratio_deviance
+
+
+class Exponential(ScalarFamily, ExponentialFamily):
+    """The density `rate exp(-rate x)` for `x >= 0`."""
+
+    _constraints: ClassVar = {"rate": POSITIVE}
+
+    def __init__(self, rate: Numbers):
+        (self.rate,) = self._read(rate=rate)
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return divide(1.0, self.rate)
+
+    @property
+    def variance(self) -> Array:
+        return self.mean**2
+
+    @property
+    def stddev(self) -> Array:
+        return self.mean
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return jnp.zeros_like(self.rate)
+
+    @statistic
+    def entropy(self) -> Array:
+        return 1 - jnp.log(self.rate)
+
+    @property
+    def natural_parameters(self) -> Point:
+        return (-self.rate,)
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        return -jnp.log(-natural[0])
+
+    def _bounds(self) -> tuple[float, float]:
+        return 0, math.inf
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return divide(noise.exponential(key, shape, self.dtype), self.rate)
+
+    def _log_prob(self, x: Array) -> Array:
+        return jnp.log(self.rate) - self.rate * x
+
+    def _cdf(self, x: Array) -> Array:
+        return -expm1(-self.rate * x)
+
+    def _icdf(self, level: Array) -> Array:
+        return divide(-jnp.log1p(-level), self.rate)
+
+
+@closed_kl(Exponential)
+def _kl(p: Exponential, q: Exponential) -> Array:
+    return ratio_deviance(q.rate, p.rate, q.rate - p.rate)

@@ -1,0 +1,103 @@
+"""The geometric distribution."""
+
+import math
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import POSITIVE, Constraint, Numbers, Shape
+from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
+from paddlejax.distribution._quantiles import cdf_from, discrete_quantile
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._special.exact import bounded, divide, finite_or_zero
+from paddlejax.distribution._special.logs import deviance, ratio_deviance
+from paddlejax.distribution._special.split import Split
+
+_CHANCE = Constraint(lambda x: POSITIVE.holds(x) & (x <= 1), "above 0 and at most 1")
+
+
+class Geometric(ScalarFamily, ExponentialFamily):
+    """The number of failures before the first success, from 0, as a float.
+
+    It has `rsample`, as in Paddle, but whole numbers have no gradient.
+    """
+
+    _constraints: ClassVar = {"probs": _CHANCE}
+    _discrete = True
+
+    def __init__(self, probs: Numbers):
+        (self.probs,) = self._read(probs=probs)
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return divide(1 - self.probs, self.probs)
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        return divide(divide(1 - self.probs, self.probs), self.probs)
+
+    @property
+    @statistic
+    def stddev(self) -> Array:
+        return divide(jnp.sqrt(1 - self.probs), self.probs)
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return jnp.zeros_like(self.probs)
+
+    @statistic
+    def entropy(self) -> Array:
+        odds = Split.of(self.probs)
+        return -odds.log_p - odds.q * divide(finite_or_zero(odds.log_q), odds.p)
+
+    def pmf(self, k: Numbers) -> Array:
+        """Paddle's name for `prob`."""
+        return self.prob(k)
+
+    def log_pmf(self, k: Numbers) -> Array:
+        """Paddle's name for `log_prob`."""
+        return self.log_prob(k)
+
+    @property
+    def natural_parameters(self) -> Point:
+        return (Split.of(self.probs).log_q,)
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        return -Split.from_log(natural[0]).log_q
+
+    def _bounds(self) -> tuple[float, float]:
+        return 0, math.inf
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        wait = noise.exponential(key, shape, self.dtype)
+        return bounded(jnp.floor(wait / -Split.of(self.probs).log_q))
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._log_failures(x) + jnp.log(self.probs)
+
+    def _cdf(self, x: Array) -> Array:
+        first = jnp.where(x == 0, self.probs, 1)
+        return jnp.where((x == 0) | (self.probs == 1), first, cdf_from(self._tails(x)))
+
+    def _icdf(self, level: Array) -> Array:
+        return discrete_quantile(self._tails, level)
+
+    def _tails(self, k: Array) -> Split:
+        return Split.from_log(self._log_failures(k + 1)).complement()
+
+    def _log_failures(self, k: Array) -> Array:
+        log_q = Split.of(self.probs).log_q
+        return jnp.where((k > 0) & (self.probs == 1), -jnp.inf, k * finite_or_zero(log_q))
+
+
+@closed_kl(Geometric)
+def _kl(p: Geometric, q: Geometric) -> Array:
+    a, b = p.probs, q.probs
+    failures = deviance(1 - a, 1 - b, a - b)
+    scaled = jnp.where(failures == jnp.inf, jnp.inf, divide(finite_or_zero(failures), a))
+    return ratio_deviance(b, a, b - a) + scaled

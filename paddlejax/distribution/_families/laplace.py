@@ -1,0 +1,62 @@
+"""The Laplace distribution."""
+
+import math
+
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import Shape
+from paddlejax.distribution._families.location_scale import LocationScale
+from paddlejax.distribution._family import closed_kl, statistic
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.logs import expm1, expm1_gap, ratio_deviance
+from paddlejax.distribution._special.split import Split
+
+
+class Laplace(LocationScale):
+    """The density `exp(-|x - loc| / scale) / (2 scale)`."""
+
+    @property
+    def mean(self) -> Array:
+        return self.mode
+
+    @property
+    @statistic
+    def stddev(self) -> Array:
+        return self.scale * math.sqrt(2)
+
+    @statistic
+    def entropy(self) -> Array:
+        return jnp.log(self.scale) + (1 + math.log(2))
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self._quantile(noise.uniform(key, shape, self.dtype))
+
+    def _log_prob(self, x: Array) -> Array:
+        z = self._standardized(x)
+        # Unlike abs, this has the slope 0 at the peak.
+        return -z * jnp.sign(z) - (jnp.log(self.scale) + math.log(2))
+
+    def _cdf(self, x: Array) -> Array:
+        z = self._standardized(x)
+        tail = jnp.exp(-abs(z)) / 2
+        return jnp.where(z < 0, tail, 1 - tail)
+
+    def _icdf(self, level: Array) -> Array:
+        return self._quantile(Split.of(level))
+
+    def _quantile(self, level: Split) -> Array:
+        upper = level.p > 0.5
+        depth = jnp.log(2 * level.flipped(upper).p)
+        return self._placed(jnp.where(upper, -depth, depth))
+
+
+@closed_kl(Laplace)
+def _kl(p: Laplace, q: Laplace) -> Array:
+    distance, ratio = abs(p.loc - q.loc), divide(p.scale, q.scale)
+    near, remote = distance < p.scale / 2, distance > 100 * p.scale
+    t = -divide(jnp.where(remote, 0, distance), p.scale)
+    direct = divide(distance, q.scale) + ratio * jnp.where(remote, -1, expm1(t))
+    shift = jnp.where(near, ratio * expm1_gap(t), direct)
+    return shift + ratio_deviance(p.scale, q.scale, p.scale - q.scale)

@@ -1,0 +1,110 @@
+"""The LKJ distribution, over the Cholesky factors of correlation matrices."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax._checks import check_choice, check_count
+from paddlejax.distribution._arguments import POSITIVE, ROUNDING_ALLOWED, Numbers, Shape
+from paddlejax.distribution._family import Family, statistic
+from paddlejax.distribution._sampling.gamma import gamma
+from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.logs import expm1
+from paddlejax.distribution._special.stirling import log_half_step, log_rising
+
+
+class LKJCholesky(Family):
+    """Lower factors `L` of `dim x dim` correlation matrices, whose density is in proportion to
+    `det(L Lᵀ) ** (concentration - 1)`.
+
+    The rows are independent unit vectors. Paddle's two sampling methods aim at this one
+    distribution, so both names give the same draws. The mode is NaN for a concentration under 1.
+    """
+
+    static_fields = ("dim", "sample_method")
+    _constraints: ClassVar = {"concentration": POSITIVE}
+
+    def __init__(self, dim: int = 2, concentration: Numbers = 1.0, sample_method: str = "onion"):
+        check_count("dim", dim, 2)
+        check_choice("sample_method", sample_method, ("onion", "cvine"))
+        (self.concentration,) = self._read(concentration=concentration)
+        self.dim, self.sample_method = int(dim), sample_method
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.concentration.shape
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.dim, self.dim
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        square, log_shortfall = self._diagonal_moments()
+        return self._identity * (jnp.sqrt(square) * jnp.exp(log_shortfall))[..., None]
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        (a, b), (square, log_shortfall) = self._row_parameters(), self._diagonal_moments()
+        below = jnp.tri(self.dim, k=-1, dtype=self.dtype) * divide(0.5, a + b)[..., None]
+        return below - self._identity * (square * expm1(2 * log_shortfall))[..., None]
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return jnp.where(self.concentration[..., None, None] >= 1, self._identity, jnp.nan)
+
+    @statistic
+    def entropy(self) -> Array:
+        a, b = self._row_parameters()
+        _, slope = jax.jvp(lambda a: log_rising(a, b), (a,), (a - 1,))
+        return slope.sum(-1) + self._log_normalizer()
+
+    @property
+    def _identity(self) -> Array:
+        return jnp.eye(self.dim, dtype=self.dtype)
+
+    def _row_parameters(self) -> tuple[Array, Array]:
+        """The square of each row's diagonal entry is `Beta(a, b)`."""
+        b = jnp.arange(self.dim, dtype=self.dtype) / 2
+        return self.concentration[..., None] + b[::-1], b
+
+    def _diagonal_moments(self) -> tuple[Array, Array]:
+        """The mean square of each diagonal entry, and the log of its mean over the root of that."""
+        a, b = self._row_parameters()
+        return divide(a, a + b), log_half_step(a) - log_half_step(a + b)
+
+    def _log_normalizer(self) -> Array:
+        a, b = self._row_parameters()
+        return (b * math.log(math.pi) - log_rising(a, b)).sum(-1)
+
+    def _supports(self, x: Array) -> Array:
+        lower = (jnp.triu(x, 1) == 0).all(-1) & (x.diagonal(0, -2, -1) > 0)
+        return (lower & (abs((x**2).sum(-1) - 1) <= ROUNDING_ALLOWED)).all(-1)
+
+    def _widened(self, x: Array, rounding: float) -> Array:
+        length = jnp.sqrt(lax.stop_gradient(x**2).sum(-1, keepdims=True))
+        return x / jnp.where(abs(length - 1) <= rounding, length, 1)
+
+    def _stand_in(self) -> Array:
+        return self._identity
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        """Bartlett's factor of a Wishart matrix, with its rows scaled to unit length."""
+        normal_key, gamma_key = jax.random.split(key)
+        body, log_shrink = gamma((*shape, self.dim), gamma_key, self._row_parameters()[0])
+        # A diagonal entry that underflowed would leave the support.
+        floor = math.log(jnp.finfo(self.dtype).tiny) + 16
+        diagonal = jnp.sqrt(2 * body) * jnp.exp(jnp.maximum(log_shrink / 2, floor))
+        below = jnp.tril(jax.random.normal(normal_key, shape + self.event_shape, self.dtype), -1)
+        rows = below + self._identity * diagonal.at[..., 0].set(1)[..., None]
+        return rows * lax.rsqrt((rows**2).sum(-1, keepdims=True))
+
+    def _log_prob(self, x: Array) -> Array:
+        powers = 2 * (self._row_parameters()[0] - 1)
+        return (powers * jnp.log(x.diagonal(0, -2, -1)))[..., 1:].sum(-1) - self._log_normalizer()

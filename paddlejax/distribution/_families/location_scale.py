@@ -1,0 +1,32 @@
+"""What the families with a `loc` and a `scale` share."""
+
+from typing import ClassVar
+
+from jax import Array
+
+from paddlejax.distribution._arguments import POSITIVE, REAL, Numbers
+from paddlejax.distribution._family import ScalarFamily, statistic
+from paddlejax.distribution._special.exact import divide
+
+
+class LocationScale(ScalarFamily):
+    _constraints: ClassVar = {"loc": REAL, "scale": POSITIVE}
+
+    def __init__(self, loc: Numbers, scale: Numbers, name: str | None = None):
+        self.loc, self.scale = self._read(loc=loc, scale=scale)
+        self.name = name or type(self).__name__
+
+    @property
+    def variance(self) -> Array:
+        return self.stddev**2
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return self.loc
+
+    def _standardized(self, x: Array) -> Array:
+        return divide(x - self.loc, self.scale)
+
+    def _placed(self, z: Array) -> Array:
+        return self.loc + self.scale * z

@@ -1,0 +1,118 @@
+"""The multinomial distribution."""
+
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax.distribution._arguments import (
+    COUNT,
+    WEIGHTS,
+    Numbers,
+    Shape,
+    as_floats,
+    check_rank,
+    common_shape,
+)
+from paddlejax.distribution._family import Family, closed_kl, statistic
+from paddlejax.distribution._sampling import counts
+from paddlejax.distribution._special.exact import finite_or_zero
+from paddlejax.distribution._special.masses import multinomial_entropy
+from paddlejax.distribution._special.simplex import proportion_deviance, proportions, weights_kl
+from paddlejax.distribution._special.stirling import factorial_remainder
+
+
+class Multinomial(Family):
+    """How often each class occurs, as floats, in `total_count` draws.
+
+    `probs` has the classes on its last axis and is divided by its sum. `total_count` may differ
+    across the batch. It is held as a float, and gets no gradient.
+    """
+
+    _constraints: ClassVar = {"total_count": COUNT, "weights": WEIGHTS}
+    _discrete, _reparameterized = True, False
+
+    def __init__(self, total_count: Numbers, probs: Numbers):
+        owner = type(self).__name__
+        count, weights = as_floats(owner, total_count=total_count, probs=probs)
+        check_rank(owner, "probs", weights.shape, 1)
+        COUNT.check(owner, "total_count", count)
+        WEIGHTS.check(owner, "probs", weights)
+        batch = common_shape(owner, total_count=count.shape, probs=weights.shape[:-1])
+        self.total_count = jnp.broadcast_to(count, batch)
+        self._weights = jnp.broadcast_to(weights, batch + weights.shape[-1:])
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.total_count.shape
+
+    @property
+    def event_shape(self) -> Shape:
+        return self._weights.shape[-1:]
+
+    @property
+    @statistic
+    def probs(self) -> Array:
+        return proportions(self._weights).p
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return self._trials * proportions(self._weights).p
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        share = proportions(self._weights)
+        return self._trials * share.p * share.q
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        """The means rounded down, and each draw left over where it adds most to the mass."""
+        probs = lax.stop_gradient(proportions(self._weights).p)
+        # A rounded mean must not pass a whole number that the true one falls short of.
+        start = jnp.floor(self._trials * probs * (1 - 2 * jnp.finfo(self.dtype).eps))
+        left = self._trials - start.sum(-1, keepdims=True)
+        classes = jnp.arange(self.event_shape[0])
+
+        def award(state: tuple[Array, Array]) -> tuple[Array, Array]:
+            mode, left = state
+            best = classes == (probs / (mode + 1)).argmax(-1, keepdims=True)
+            # Only counts too large for the dtype leave more than one draw for each class.
+            step = jnp.clip(left // len(classes), 1, left)
+            return mode + best * step, left - step
+
+        return lax.while_loop(lambda state: (state[1] > 0).any(), award, (start, left))[0]
+
+    @statistic
+    def entropy(self) -> Array:
+        return multinomial_entropy(self._trials[..., 0], proportions(self._weights))
+
+    @property
+    def _trials(self) -> Array:
+        return lax.stop_gradient(self.total_count)[..., None]
+
+    def _supports(self, x: Array) -> Array:
+        # From 2**24 on, a float32 sum of counts is rounded.
+        slack = jnp.floor(self.total_count * jnp.finfo(x.dtype).epsneg) * 4
+        return COUNT.holds(x).all(-1) & (abs(x.sum(-1) - self.total_count) <= slack)
+
+    def _stand_in(self) -> float:
+        return 0.0
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return counts.multinomial(key, shape, self._trials[..., 0], self._weights)
+
+    def _log_prob(self, x: Array) -> Array:
+        ways = factorial_remainder(self._trials[..., 0]) - factorial_remainder(x).sum(-1)
+        ways = jnp.where((x > 0).sum(-1) > 1, ways, 0)
+        return ways - proportion_deviance(*jnp.broadcast_arrays(x, self._weights))
+
+
+@closed_kl(Multinomial)
+def _kl(p: Multinomial, q: Multinomial) -> Array:
+    n = p._trials[..., 0]
+    per_draw = weights_kl(p._weights, q._weights)
+    impossible = (n != q.total_count) | ((per_draw == jnp.inf) & (n > 0))
+    return jnp.where(impossible, jnp.inf, n * finite_or_zero(per_draw))

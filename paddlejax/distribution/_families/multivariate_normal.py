@@ -1,0 +1,203 @@
+"""The multivariate normal distribution."""
+
+import functools
+import math
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from paddlejax.distribution._arguments import (
+    POSITIVE,
+    REAL,
+    Constraint,
+    Numbers,
+    Shape,
+    as_floats,
+    check_rank,
+    common_shape,
+    only_one,
+)
+from paddlejax.distribution._family import Family, closed_kl, statistic
+from paddlejax.distribution._special.logs import HALF_LOG_2PI, ratio_deviance
+
+_matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+
+
+def _is_factor(x: Any) -> Any:
+    above = np.triu(np.ones(x.shape[-2:], bool), 1)
+    entries = REAL.holds(x) & (~above | (x == 0))
+    return entries.all((-2, -1)) & POSITIVE.holds(x.diagonal(0, -2, -1)).all(-1)
+
+
+def _is_symmetric(x: Any) -> Any:
+    size = abs(x.diagonal(0, -2, -1)) ** 0.5
+    return (abs(x - x.mT) <= 1e-3 * size[..., None] * size[..., None, :]).all((-2, -1))
+
+
+_FACTOR = Constraint(_is_factor, "lower triangular and finite, with a positive diagonal")
+_SYMMETRIC = Constraint(_is_symmetric, "symmetric and finite")
+_DEFINITE = Constraint(lambda x: _is_factor(_cholesky(x)), "positive definite")
+
+
+class MultivariateNormal(Family):
+    """A normal vector, from `loc` and exactly one of three matrices.
+
+    `scale_tril` is the lower Cholesky factor of `covariance_matrix`, whose inverse is
+    `precision_matrix`. All three can be read back, whichever was given.
+    """
+
+    _constraints: ClassVar = {"loc": REAL, "scale_tril": _FACTOR}
+
+    def __init__(
+        self,
+        loc: Numbers,
+        covariance_matrix: Numbers | None = None,
+        precision_matrix: Numbers | None = None,
+        scale_tril: Numbers | None = None,
+    ):
+        owner = type(self).__name__
+        kind, given = only_one(
+            owner,
+            covariance_matrix=covariance_matrix,
+            precision_matrix=precision_matrix,
+            scale_tril=scale_tril,
+        )
+        center, matrix = as_floats(owner, loc=loc, **{kind: given})
+        check_rank(owner, kind, matrix.shape, 2)
+        size = matrix.shape[-1]
+        if matrix.shape[-2] != size or center.shape[-1:] not in [(), (1,), (size,)]:
+            raise ValueError(
+                f"{owner}: {kind} must be square and as wide as loc; "
+                f"got shapes {matrix.shape} and {center.shape}."
+            )
+        REAL.check(owner, "loc", center)
+        for constraint in [_FACTOR] if kind == "scale_tril" else [_SYMMETRIC, _DEFINITE]:
+            constraint.check(owner, kind, matrix)
+        batch = common_shape(owner, loc=center.shape[:-1], **{kind: matrix.shape[:-2]})
+        factor = matrix if kind == "scale_tril" else _factor(matrix, kind == "precision_matrix")
+        self.loc = jnp.broadcast_to(center, (*batch, size))
+        self.scale_tril = jnp.broadcast_to(factor, (*batch, size, size))
+        # The factor is rounded. The KL divergence of a close pair needs what it was made from.
+        source = jnp.broadcast_to(matrix, self.scale_tril.shape)
+        self._covariance = source if kind == "covariance_matrix" else None
+        self._precision = source if kind == "precision_matrix" else None
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.loc.shape[:-1]
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.loc.shape[-1:]
+
+    @property
+    @statistic
+    def covariance_matrix(self) -> Array:
+        return _matmul(self._lower, self._lower.mT)
+
+    @property
+    @statistic
+    def precision_matrix(self) -> Array:
+        inverse = _inverse(self._lower)
+        return _matmul(inverse.mT, inverse)
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return self.loc
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        return (self._lower**2).sum(-1)
+
+    @property
+    def mode(self) -> Array:
+        return self.mean
+
+    @statistic
+    def entropy(self) -> Array:
+        return (jnp.log(self._diagonal) + (0.5 + HALF_LOG_2PI)).sum(-1)
+
+    @property
+    def _lower(self) -> Array:
+        """The factor, with no gradient for the zeros above its diagonal."""
+        return jnp.tril(self.scale_tril)
+
+    @property
+    def _diagonal(self) -> Array:
+        return self.scale_tril.diagonal(0, -2, -1)
+
+    def _supports(self, x: Array) -> Array:
+        return jnp.isfinite(x).all(-1)
+
+    def _stand_in(self) -> float:
+        return 0.0
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        z = jax.random.normal(key, shape + self.event_shape, self.dtype)
+        return self.loc + jnp.einsum("...ij,...j->...i", self._lower, z, precision="highest")
+
+    def _log_prob(self, x: Array) -> Array:
+        gap = x - self.loc
+        # Values that share a factor become the columns of one triangular system.
+        shared = gap.shape[gap.ndim - self.loc.ndim :]
+        values = gap.shape[: gap.ndim - self.loc.ndim]
+        columns = jnp.moveaxis(gap.reshape(math.prod(values), *shared), 0, -1)
+        z = _solve(jnp.broadcast_to(self.scale_tril, shared + self.event_shape), columns)
+        fall = jnp.moveaxis((z / 2 * z).sum(-2), -1, 0).reshape(gap.shape[:-1])
+        return -fall - (jnp.log(self._diagonal) + HALF_LOG_2PI).sum(-1)
+
+
+def _cholesky(matrix: Array) -> Array:
+    return jnp.tril(jnp.linalg.cholesky(matrix))
+
+
+def _solve(lower: Array, right: Array) -> Array:
+    with jax.default_matmul_precision("highest"):
+        return lax.linalg.triangular_solve(lower, right, left_side=True, lower=True)
+
+
+def _inverse(lower: Array) -> Array:
+    return _solve(lower, jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape))
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _factor(matrix: Array, is_precision: bool) -> Array:
+    if is_precision:
+        # With its rows and columns reversed, a lower factor of the precision is an upper one.
+        factor = _inverse(jnp.flip(_cholesky(jnp.flip(matrix, (-2, -1))), (-2, -1)).mT)
+    else:
+        factor = _cholesky(matrix)
+    return factor * jnp.where(_is_symmetric(matrix), 1, jnp.nan)[..., None, None].astype(
+        matrix.dtype
+    )
+
+
+@closed_kl(MultivariateNormal)
+def _kl(p: MultivariateNormal, q: MultivariateNormal) -> Array:
+    """In coordinates where `q` is standard, `p`'s factor is `I + stretch`."""
+    stretch = _solve(q.scale_tril, p._lower - q._lower)
+    stretch += lax.stop_gradient(_rounding_of_factors(p, q, stretch))
+    shift = _solve(q.scale_tril, (p.loc - q.loc)[..., None])
+    squares = (stretch / 2 * stretch).sum((-2, -1)) + (shift / 2 * shift).sum((-2, -1))
+    growth = stretch.diagonal(0, -2, -1) * q._diagonal
+    return squares + ratio_deviance(p._diagonal, q._diagonal, growth).sum(-1)
+
+
+def _rounding_of_factors(p: MultivariateNormal, q: MultivariateNormal, stretch: Array) -> Array:
+    """What a small stretch `N` lacks, from `N + Nᵀ + N Nᵀ` and the matrices as they were given."""
+    if p._covariance is not None and q._covariance is not None:
+        whole = _solve(q.scale_tril, _solve(q.scale_tril, p._covariance - q._covariance).mT)
+    elif p._precision is not None and q._precision is not None:
+        change = _matmul(_matmul(p._lower.mT, q._precision - p._precision), q._lower)
+        whole = change + _matmul(stretch, change)
+    else:
+        return jnp.zeros_like(stretch)
+    both = (whole + whole.mT) / 2 - _matmul(stretch, stretch.mT)
+    error = jnp.tril(both, -1) + jnp.tril(jnp.triu(both)) / 2 - stretch
+    small = (abs(stretch) < 0.05) & (abs(error) < 1e-3)
+    return jnp.where(small.all((-2, -1), keepdims=True), error, 0)

@@ -1,0 +1,151 @@
+"""The normal distribution, and its exponential."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import ndtri
+
+from paddlejax.distribution._arguments import Numbers, Shape
+from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._families.location_scale import LocationScale
+from paddlejax.distribution._family import closed_kl, statistic
+from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.logs import (
+    HALF_LOG_2PI,
+    log_exprel,
+    log_minus,
+    positive_exp,
+    ratio_deviance,
+)
+
+
+class _Gaussian(LocationScale, ExponentialFamily):
+    @property
+    def natural_parameters(self) -> Point:
+        return self.loc / self.scale**2, -0.5 / self.scale**2
+
+    def probs(self, value: Numbers) -> Array:
+        """Paddle's other name for `prob`."""
+        return self.prob(value)
+
+    def _log_density(self, z: Array) -> Array:
+        return -z / 2 * z - (jnp.log(self.scale) + HALF_LOG_2PI)
+
+    def _normal_entropy(self) -> Array:
+        return jnp.log(self.scale) + (0.5 + HALF_LOG_2PI)
+
+    def _normal_draw(self, key: Array, shape: Shape) -> Array:
+        return self._placed(jax.random.normal(key, shape, self.dtype))
+
+
+def _log_normalizer(linear: Array, quadratic: Array) -> Array:
+    return linear / quadratic * linear / -4 - jnp.log(-2 * quadratic) / 2 + HALF_LOG_2PI
+
+
+class Normal(_Gaussian):
+    """The normal distribution with mean `loc` and standard deviation `scale`.
+
+    >>> Normal([0.0, 1.0], 2.0).log_prob(1.0)
+    Array([-1.737..., -1.612...], dtype=float32)
+    """
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return self.loc
+
+    @property
+    @statistic
+    def stddev(self) -> Array:
+        return self.scale
+
+    @statistic
+    def entropy(self) -> Array:
+        return self._normal_entropy()
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        return _log_normalizer(*natural)
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self._normal_draw(key, shape)
+
+    def _log_prob(self, x: Array) -> Array:
+        return self._log_density(self._standardized(x))
+
+    def _cdf(self, x: Array) -> Array:
+        return _standard_cdf(self._standardized(x))
+
+    def _icdf(self, level: Array) -> Array:
+        return self._placed(_standard_icdf(level))
+
+
+class LogNormal(_Gaussian):
+    """The distribution of `exp(x)`, where `x` is `Normal(loc, scale)`."""
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return jnp.exp(self.loc + self.scale**2 / 2)
+
+    @property
+    @statistic
+    def stddev(self) -> Array:
+        spread = self.scale**2
+        return self.scale * jnp.exp(self.loc + spread + log_exprel(-spread) / 2)
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return jnp.exp(self.loc - self.scale**2)
+
+    @statistic
+    def entropy(self) -> Array:
+        return self.loc + self._normal_entropy()
+
+    def log_normalizer(self, *natural: Array) -> Array:
+        return _log_normalizer(*natural)
+
+    @property
+    def mean_carrier_measure(self) -> Array:
+        return -self.loc
+
+    def _bounds(self) -> tuple[float, float]:
+        return 0, math.inf
+
+    def _supports(self, x: Array) -> Array:
+        return (x > 0) & (x < math.inf)
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return positive_exp(self._normal_draw(key, shape))
+
+    def _log_prob(self, x: Array) -> Array:
+        gap = log_minus(x, self.loc)
+        return self._log_density(divide(gap, self.scale)) - jnp.log(x)
+
+    def _cdf(self, x: Array) -> Array:
+        return _standard_cdf(divide(log_minus(x, self.loc), self.scale))
+
+    def _icdf(self, level: Array) -> Array:
+        return jnp.exp(self._placed(_standard_icdf(level)))
+
+
+def _standard_cdf(z: Array) -> Array:
+    return lax.erfc(z * -math.sqrt(0.5)) / 2
+
+
+@jax.custom_jvp
+def _standard_icdf(level: Array) -> Array:
+    return ndtri(level)
+
+
+_standard_icdf.defjvps(lambda change, z, _: change * jnp.exp(z * z / 2 + HALF_LOG_2PI))
+
+
+@closed_kl(Normal)
+@closed_kl(LogNormal)
+def _kl(p: _Gaussian, q: _Gaussian) -> Array:
+    shift, stretch = q._standardized(p.loc), divide(p.scale - q.scale, q.scale)
+    spread = ratio_deviance(p.scale, q.scale, p.scale - q.scale)
+    return shift / 2 * shift + stretch / 2 * stretch + spread

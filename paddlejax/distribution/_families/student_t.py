@@ -1,0 +1,100 @@
+"""Student's t distribution."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import POSITIVE, REAL, Numbers, Shape
+from paddlejax.distribution._families.location_scale import LocationScale
+from paddlejax.distribution._family import statistic
+from paddlejax.distribution._quantiles import continuous_quantile
+from paddlejax.distribution._sampling.gamma import gamma
+from paddlejax.distribution._special.exact import bounded, divide
+from paddlejax.distribution._special.logs import (
+    HALF_LOG_2PI,
+    log1p_gap,
+    log1p_square,
+    log_ratio,
+    positive_exp,
+)
+from paddlejax.distribution._special.split import Split
+from paddlejax.distribution._special.stirling import log_half_step
+from paddlejax.distribution._special.tails import beta_tails
+
+
+class StudentT(LocationScale):
+    """Student's t with `df` degrees of freedom, shifted by `loc` and stretched by `scale`.
+
+    The mean is NaN for `df <= 1`. So is the variance, which is infinite for `1 < df <= 2`.
+    """
+
+    _constraints: ClassVar = {"df": POSITIVE, "loc": REAL, "scale": POSITIVE}
+
+    def __init__(
+        self, df: Numbers, loc: Numbers = 0.0, scale: Numbers = 1.0, name: str | None = None
+    ):
+        self.df, self.loc, self.scale = self._read(df=df, loc=loc, scale=scale)
+        self.name = name or type(self).__name__
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        return jnp.where(self.df > 1, self.loc, jnp.nan)
+
+    @property
+    @statistic
+    def stddev(self) -> Array:
+        finite = self.scale * jnp.sqrt(1 + divide(2.0, jnp.where(self.df > 2, self.df - 2, 1)))
+        return jnp.where(self.df > 2, finite, jnp.where(self.df > 1, jnp.inf, jnp.nan))
+
+    @statistic
+    def entropy(self) -> Array:
+        a = self.df / 2
+        step, slope = jax.jvp(log_half_step, (a,), (a + 0.5,))
+        return slope + divide(0.25, a) - step + (0.5 + HALF_LOG_2PI) + jnp.log(self.scale)
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        normal_key, gamma_key = jax.random.split(key)
+        body, log_shrink = gamma(shape, gamma_key, self.df / 2)
+        z = jax.random.normal(normal_key, shape, self.dtype) * jnp.sqrt(self.df / 2 / body)
+        return self.loc + bounded(self.scale * z * positive_exp(-log_shrink / 2))
+
+    def _log_prob(self, x: Array) -> Array:
+        gap, reach, a = x - self.loc, self.scale * jnp.sqrt(self.df), self.df / 2
+        growth = log1p_square(gap, reach)
+        # Written about the normal limit, the derivative in a large df does not cancel.
+        near = abs(gap) < reach / 2
+        z = divide(jnp.where(near, gap, 0), self.scale)
+        fall = jnp.where(near, z / 2 * z - a * log1p_gap(divide(z, self.df) * z), a * growth)
+        return self._log_peak() - jnp.log(self.scale) - fall - growth / 2
+
+    def _cdf(self, x: Array) -> Array:
+        gap = x - self.loc
+        outside = self._tails(jnp.where(gap == 0, 1, gap), self.scale)
+        cdf = jnp.where(gap < 0, outside.q / 2, 1 - outside.q / 2)
+        centre = 0.5 + jnp.exp(self._log_peak()) * divide(jnp.where(gap == 0, gap, 0), self.scale)
+        return jnp.where(gap == 0, centre, cdf)
+
+    def _icdf(self, level: Array) -> Array:
+        offset = level - 0.5
+        within, beyond = Split.of(2 * abs(offset)), Split.of(2 * jnp.minimum(level, 1 - level))
+        target = Split(within.p, beyond.p, within.log_p, beyond.log_p)
+        size = continuous_quantile(lambda z: self._tails(z, jnp.ones_like(z)), target, math.inf)
+        centre = offset * jnp.exp(-self._log_peak())
+        return self._placed(jnp.where(offset == 0, centre, jnp.sign(offset) * size))
+
+    def _log_peak(self) -> Array:
+        return log_half_step(self.df / 2) - HALF_LOG_2PI
+
+    def _tails(self, gap: Array, scale: Array) -> Split:
+        """The chances of a draw nearer to `loc` than `gap`, and of one further off."""
+        gap, reach = jnp.broadcast_arrays(abs(gap), scale * jnp.sqrt(self.df))
+        far = gap > reach
+        lesser, greater = jnp.where(far, reach, gap), jnp.where(far, gap, reach)
+        odds = divide(lesser, greater) ** 2
+        log_odds, log_likelier = 2 * log_ratio(lesser, greater, lesser - greater), -jnp.log1p(odds)
+        point = Split(odds / (1 + odds), 1 / (1 + odds), log_odds + log_likelier, log_likelier)
+        return beta_tails(jnp.full_like(self.df, 0.5), self.df / 2, point.flipped(far))

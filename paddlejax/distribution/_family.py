@@ -1,0 +1,200 @@
+"""What the built-in families share: compiling, dtypes, the support, and NaN for bad parameters.
+
+A family states its mathematics in private methods, which see only values of its own dtype that lie
+in its support. The public members are compiled, so that they are fast outside `jit` too.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import ClassVar, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax._checks import is_inexact
+from paddlejax.distribution._arguments import (
+    Constraint,
+    Numbers,
+    SampleShape,
+    Shape,
+    as_numbers,
+    as_shape,
+    check_key,
+    parameters,
+)
+from paddlejax.distribution._distribution import Distribution, expanded, value_batch_shape
+from paddlejax.distribution._kl import joint_batch_shape, register_kl
+
+F = TypeVar("F", bound="Family")
+
+
+class Family(Distribution):
+    _constraints: ClassVar[dict[str, Constraint]]
+    _reparameterized: ClassVar[bool] = True
+
+    def sample(self, key: Array, shape: SampleShape = ()) -> Array:
+        check_key(key)
+        return _sample(self, key, as_shape("shape", shape), False)
+
+    def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
+        if not self._reparameterized:
+            raise self._lacks("rsample, because its draws are discrete. Use sample")
+        check_key(key)
+        return _sample(self, key, as_shape("shape", shape), True)
+
+    def log_prob(self, value: Numbers) -> Array:
+        return _log_prob(self, as_numbers("value", value))
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        """Draws for `shape`, which ends in the batch shape."""
+        raise NotImplementedError
+
+    def _log_prob(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _supports(self, x: Array) -> Array:
+        """For each event of `x`, whether it lies in the support."""
+        raise NotImplementedError
+
+    def _stand_in(self) -> Array | float:
+        """A harmless value to compute with, in place of one that is off the support."""
+        raise NotImplementedError
+
+    def _widened(self, x: Array, rounding: float) -> Array:
+        """A 16-bit value, put back on the support if only its rounding took it off."""
+        return x
+
+    def _read(self, **given: Numbers) -> list[Array]:
+        return parameters(type(self).__name__, self._constraints, **given)
+
+    def _is_valid(self) -> Array:
+        """For each member of the batch, whether its parameters meet their constraints."""
+        valid = jnp.ones(self.batch_shape, bool)
+        for name, value in vars(self).items():
+            if value is not None and (constraint := self._constraints.get(name.lstrip("_"))):
+                holds = constraint.holds(value)
+                valid &= holds.all(tuple(range(valid.ndim, holds.ndim)))
+        return valid
+
+
+class ScalarFamily(Family):
+    """A family on the reals, or on the integers, between two bounds."""
+
+    def cdf(self, value: Numbers) -> Array:
+        return _cdf(self, as_numbers("value", value))
+
+    def icdf(self, value: Numbers) -> Array:
+        return _icdf(self, as_numbers("value", value))
+
+    def _cdf(self, x: Array) -> Array:
+        raise NotImplementedError
+
+    def _icdf(self, level: Array) -> Array:
+        raise NotImplementedError
+
+    def _bounds(self) -> tuple[Array | float, Array | float]:
+        return -math.inf, math.inf
+
+    def _supports(self, x: Array) -> Array:
+        low, high = self._bounds()
+        inside = (x >= low) & (x <= high) & jnp.isfinite(x)
+        return inside & (x == jnp.floor(x)) if self._discrete else inside
+
+    def _stand_in(self) -> Array | float:
+        return 0.0 if self._discrete else 0.5
+
+
+def statistic(formula: Callable[[F], Array]) -> Callable[[F], Array]:
+    """Compile a moment or an entropy, and give NaN where the parameters are invalid."""
+
+    @jax.jit
+    @functools.wraps(formula)
+    def compiled(family: F) -> Array:
+        (family,) = _promoted(family)
+        result, valid = formula(family), family._is_valid()
+        return _spoiled(result, valid, result.ndim - valid.ndim)
+
+    return functools.wraps(formula)(lambda family: compiled(family))
+
+
+def closed_kl(cls: type[F]) -> Callable[[Callable[[F, F], Array]], Callable[[F, F], Array]]:
+    """Compile and register the KL divergence within a family. It gets equal shapes and dtypes."""
+
+    def register(formula: Callable[[F, F], Array]) -> Callable[[F, F], Array]:
+        @jax.jit
+        @functools.wraps(formula)
+        def compiled(p: F, q: F) -> Array:
+            shape = joint_batch_shape(p, q)
+            p, q = (expanded(family, shape) for family in _promoted(p, q))
+            return _spoiled(formula(p, q), p._is_valid() & q._is_valid())
+
+        register_kl(cls, cls)(compiled)
+        return formula
+
+    return register
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))
+def _sample(family: Family, key: Array, shape: Shape, differentiable: bool) -> Array:
+    (family,) = _promoted(family if differentiable else jax.lax.stop_gradient(family))
+    draws = family._draw(key, shape + family.batch_shape)
+    return _spoiled(draws, family._is_valid(), len(family.event_shape))
+
+
+@jax.jit
+def _log_prob(family: Family, value: Array) -> Array:
+    family, x = _with_value(family, value)
+    event_axes = tuple(range(-len(family.event_shape), 0))
+    inside = family._supports(x)
+    result = family._log_prob(jnp.where(jnp.expand_dims(inside, event_axes), x, family._stand_in()))
+    known = ~jnp.isnan(x).any(event_axes)
+    return _spoiled(jnp.where(inside, result, -jnp.inf), family._is_valid() & known)
+
+
+@jax.jit
+def _cdf(family: ScalarFamily, value: Array) -> Array:
+    family, x = _with_value(family, value)
+    x = jnp.floor(x) if family._discrete else x
+    inside = family._supports(x)
+    result = family._cdf(jnp.where(inside, x, family._stand_in()))
+    result = jnp.where(inside, result, x > family._bounds()[0])
+    return _spoiled(result, family._is_valid() & ~jnp.isnan(x))
+
+
+@jax.jit
+def _icdf(family: ScalarFamily, value: Array) -> Array:
+    family, level = _with_value(family, value)
+    end = jnp.where(level == 0, *family._bounds()).astype(level.dtype)
+    at_open_end = ((level == 0) | (level == 1)) & ~family._supports(end)
+    valid = (level >= 0) & (level <= 1)
+    result = family._icdf(jnp.where(valid & ~at_open_end, level, 0.5))
+    result = jnp.where(at_open_end, end.astype(result.dtype), result)
+    return _spoiled(result, family._is_valid() & valid)
+
+
+def _with_value(family: F, value: Array) -> tuple[F, Array]:
+    value_batch_shape(family, value.shape)
+    dtype = jnp.result_type(family.dtype, value)
+    x = value.astype(dtype)
+    if is_inexact(value) and jnp.finfo(value.dtype).bits < 32:
+        x = family._widened(x, float(jnp.finfo(value.dtype).eps))
+    return _cast(family, dtype), x
+
+
+def _promoted(*families: F) -> list[F]:
+    dtype = jnp.result_type(*(family.dtype for family in families))
+    return [_cast(family, dtype) for family in families]
+
+
+def _cast(family: F, dtype: jnp.dtype) -> F:
+    return jax.tree.map(lambda leaf: leaf.astype(dtype) if is_inexact(leaf) else leaf, family)
+
+
+def _spoiled(result: Array, valid: Array, event_rank: int = 0) -> Array:
+    """NaN, with a NaN gradient, where not valid. An integer result gets -1."""
+    valid = jnp.expand_dims(valid, tuple(range(-event_rank, 0)))
+    if not is_inexact(result):
+        return jnp.where(valid, result, -1)
+    return result * jnp.where(valid, 1, jnp.nan).astype(result.dtype)

@@ -1,0 +1,88 @@
+"""Treating batch axes as event axes."""
+
+from jax import Array
+
+from paddlejax._checks import check_count
+from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, sum_last
+from paddlejax.distribution._distribution import Distribution
+from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair
+
+
+class Independent(Distribution):
+    """`base`, with its last `reinterpreted_batch_rank` batch axes counted as part of the event.
+
+    >>> from paddlejax.distribution import Normal
+    >>> policy = Independent(Normal(jnp.zeros((5, 3)), 1.0), 1)
+    >>> policy.batch_shape, policy.event_shape
+    ((5,), (3,))
+    """
+
+    static_fields = ("reinterpreted_batch_rank",)
+
+    def __init__(self, base: Distribution, reinterpreted_batch_rank: int):
+        if not isinstance(base, Distribution):
+            raise TypeError(f"base must be a Distribution, got {type(base).__name__}.")
+        check_count("reinterpreted_batch_rank", reinterpreted_batch_rank, 0)
+        if reinterpreted_batch_rank > len(base.batch_shape):
+            raise ValueError(
+                f"reinterpreted_batch_rank is {reinterpreted_batch_rank}, "
+                f"but the batch shape of base is only {base.batch_shape}."
+            )
+        self.base, self.reinterpreted_batch_rank = base, int(reinterpreted_batch_rank)
+
+    @property
+    def batch_shape(self) -> Shape:
+        shape = self.base.batch_shape
+        return shape[: len(shape) - self.reinterpreted_batch_rank]
+
+    @property
+    def event_shape(self) -> Shape:
+        return self.base.batch_shape[len(self.batch_shape) :] + self.base.event_shape
+
+    @property
+    def mean(self) -> Array:
+        return self.base.mean
+
+    @property
+    def variance(self) -> Array:
+        return self.base.variance
+
+    @property
+    def stddev(self) -> Array:
+        return self.base.stddev
+
+    @property
+    def mode(self) -> Array:
+        return self.base.mode
+
+    def sample(self, key: Array, shape: SampleShape = ()) -> Array:
+        return self.base.sample(key, shape)
+
+    def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
+        return self.base.rsample(key, shape)
+
+    def log_prob(self, value: Numbers) -> Array:
+        return sum_last(self.base.log_prob(value), self.reinterpreted_batch_rank)
+
+    def entropy(self) -> Array:
+        return sum_last(self.base.entropy(), self.reinterpreted_batch_rank)
+
+    @property
+    def _discrete(self) -> bool:  # type: ignore[override]
+        return self.base._discrete
+
+
+@register_kl(Independent, Independent)
+def _kl(p: Independent, q: Independent) -> Array:
+    joint_batch_shape(p, q)
+    (p_base, rank), (q_base, q_rank) = _innermost(p), _innermost(q)
+    if rank != q_rank:
+        raise unknown_pair(p, q, f", which reinterpret {rank} and {q_rank} axes")
+    return sum_last(kl_divergence(p_base, q_base), rank)
+
+
+def _innermost(distribution: Distribution) -> tuple[Distribution, int]:
+    if not isinstance(distribution, Independent):
+        return distribution, 0
+    base, rank = _innermost(distribution.base)
+    return base, rank + distribution.reinterpreted_batch_rank

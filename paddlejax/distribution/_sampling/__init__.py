@@ -1,0 +1,1 @@
+"""Samplers that stay right at tiny and huge parameters."""

@@ -1,0 +1,128 @@
+"""Poisson, binomial and multinomial variates."""
+
+import functools
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax.distribution._arguments import Shape
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._sampling.rejection import rejection_sample
+from paddlejax.distribution._special.exact import by_precision, divide_or_zero, product_minus
+from paddlejax.distribution._special.masses import binomial_log_mass, poisson_log_mass
+
+_LEAST_MEAN_FOR_REJECTION = 10
+
+
+def poisson(key: Array, shape: Shape, rate: Array) -> Array:
+    return _count(key, shape, rate, jnp.zeros_like(rate), -rate, _propose_poisson, rate)
+
+
+def binomial(key: Array, shape: Shape, n: Array, p: Array, q: Array) -> Array:
+    """Successes in `n` trials, given the chances of success and of failure."""
+    lesser = jnp.minimum(p, q)
+    log_none = n * jnp.log1p(-lesser)
+    count = jnp.minimum(_count(key, shape, n * lesser, lesser, log_none, _propose_binomial, n), n)
+    return jnp.where(p > q, n - count, count)
+
+
+def multinomial(key: Array, shape: Shape, n: Array, weights: Array) -> Array:
+    """Counts for each class, by splitting `n` binomially down a binary tree of the classes."""
+    classes = weights.shape[-1]
+    depth = max((classes - 1).bit_length(), 1)
+    pairs = 2 ** (depth - 1)
+
+    def padded(x: Array, size: int) -> Array:
+        return jnp.pad(x, [(0, 0)] * (x.ndim - 1) + [(0, size - x.shape[-1])])
+
+    levels, masses = [], padded(weights, 2 * pairs)
+    for _ in range(depth):
+        left, right = masses[..., 0::2], masses[..., 1::2]
+        masses = left + right
+        levels.append([padded(divide_or_zero(side, masses), pairs) for side in (left, right)])
+
+    def descend(counts: Array, level: tuple[Array, Array]) -> tuple[Array, None]:
+        key, (p, q) = level
+        parents = counts[..., :pairs]
+        left = binomial(key, parents.shape, parents, p, q)
+        return jnp.stack([left, parents - left], -1).reshape(counts.shape), None
+
+    root = padded(jnp.broadcast_to(n, shape)[..., None], 2 * pairs)
+    steps = jax.random.split(key, depth), jnp.array(levels[::-1])
+    return lax.scan(descend, root, steps)[0][..., :classes]
+
+
+def _count(
+    key: Array,
+    shape: Shape,
+    mean: Array,
+    p: Array,
+    log_none: Array,
+    propose: Callable[[Array, Array, Array], tuple[tuple[Array], Array]],
+    size: Array,
+) -> Array:
+    """A binomial count, or in the limit of `p = 0` a Poisson one, by the method for its mean."""
+    large = mean >= _LEAST_MEAN_FOR_REJECTION
+    inversion_key, rejection_key = jax.random.split(key)
+    nothing = functools.partial(jnp.zeros, shape, mean.dtype)
+
+    def invert() -> Array:
+        return _invert(inversion_key, shape, jnp.where(large, 0, mean), p, log_none)
+
+    def reject() -> Array:
+        # A NaN is accepted at once.
+        return rejection_sample(propose, rejection_key, shape, jnp.where(large, size, jnp.nan), p)[
+            0
+        ]
+
+    few = lax.cond(large.all(), nothing, invert)
+    return jnp.where(large, lax.cond(large.any(), reject, nothing), few)
+
+
+def _invert(key: Array, shape: Shape, mean: Array, p: Array, log_none: Array) -> Array:
+    """The number of upper tails that exceed a uniform. Summed from the top, each is accurate."""
+    masses = [jnp.exp(log_none)]
+    for k in range(by_precision(mean, 38, 56)):
+        masses.append(masses[-1] * (jnp.maximum(mean - k * p, 0) / (1 - p)) * (1 / (k + 1)))
+    level = noise.uniform(key, shape, mean.dtype).p
+    tail, count = jnp.zeros_like(mean), jnp.zeros_like(level)
+    for mass in masses[:0:-1]:
+        tail += mass
+        count += level < tail
+    return count
+
+
+def _propose_poisson(key: Array, rate: Array, p: Array) -> tuple[tuple[Array], Array]:
+    base = jnp.floor(rate)
+    return _propose(key, base, rate - base, p, lambda k, excess: poisson_log_mass(k, rate, excess))
+
+
+def _propose_binomial(key: Array, n: Array, p: Array) -> tuple[tuple[Array], Array]:
+    def log_mass(k: Array, excess: Array) -> Array:
+        return jnp.where(k > n, -jnp.inf, binomial_log_mass(k, n, p, excess))
+
+    base = jnp.floor(n * p)
+    return _propose(key, base, product_minus(n, p, base), p, log_mass)
+
+
+def _propose(
+    key: Array, base: Array, fraction: Array, p: Array, log_mass: Callable[[Array, Array], Array]
+) -> tuple[tuple[Array], Array]:
+    """Hörmann's transformed rejection (BTRS), around a mean of `base + fraction`.
+
+    It works with offsets from `base`, which are exact where the counts are too large to be.
+    """
+    u_key, v_key = jax.random.split(key)
+    deviation = jnp.sqrt(base * (1 - p) + fraction * (1 - p))
+    b = 1.15 + 2.53 * deviation
+    a = -0.0873 + 0.0248 * b + 0.01 * p
+    u = noise.uniform(u_key, base.shape, base.dtype)
+    edge = jnp.minimum(u.p, u.q)
+    offset = jnp.floor((2 * a / edge + b) * (u.p - 0.5) + fraction + 0.5)
+    peak = jnp.floor(fraction + p)
+    log_hat = jnp.log((2.83 + 5.1 / b) * deviation / (a / edge / edge + b))
+    log_ratio = log_mass(base + offset, fraction - offset) - log_mass(base + peak, fraction - peak)
+    too_high = log_hat - noise.exponential(v_key, base.shape, base.dtype) > log_ratio
+    return (base + offset,), (base + offset < 0) | too_high

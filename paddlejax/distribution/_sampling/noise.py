@@ -1,0 +1,24 @@
+"""Uniform and exponential variates that resolve both of their tails."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import Shape
+from paddlejax.distribution._special.split import Split
+
+
+def uniform(key: Array, shape: Shape, dtype: jnp.dtype) -> Split:
+    """A uniform variate and its complement, neither of them 0.
+
+    Both come as near to 0 as `2**-33`. The steps of `jax.random.uniform` are `2**-23`, and it
+    returns 0 itself, so an event of probability 1e-20 would occur once in eight million draws.
+    """
+    width = jnp.finfo(dtype).bits
+    bits = jax.random.bits(key, shape, f"uint{width}")
+    lesser = ((bits >> 1).astype(f"int{width}").astype(dtype) + 0.5) * 2.0**-width
+    return Split.of(lesser).flipped(bits & 1 == 1)
+
+
+def exponential(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:
+    return -uniform(key, shape, dtype).log_p

@@ -1,0 +1,98 @@
+"""Sums, products and quotients that keep their digits and their range."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+Operand = Array | float
+_T = TypeVar("_T")
+
+
+def by_precision(x: Array, single: _T, double: _T) -> _T:
+    """The setting, such as a number of terms, for the dtype of `x`."""
+    return double if x.dtype == jnp.float64 else single
+
+
+def polynomial(coefficients: Sequence[float], x: Array) -> Array:
+    """Horner's rule, with the constant coefficient first."""
+    total = jnp.full_like(x, coefficients[-1])
+    for coefficient in coefficients[-2::-1]:
+        total = total * x + coefficient
+    return total
+
+
+def rounded(x: Array) -> Array:
+    """`x`, hidden from XLA's algebra, which would regroup `x / y / z` and `x + 1 - 1`."""
+    info = jnp.finfo(x.dtype)
+    return lax.reduce_precision(x, info.nexp, info.nmant)
+
+
+@jax.custom_jvp
+def divide(x: Operand, y: Array) -> Array:
+    """`x / y`, with a derivative that does not square `y`."""
+    return rounded(x / y)
+
+
+divide.defjvps(
+    lambda dx, out, x, y: dx * divide(1.0, y),
+    lambda dy, out, x, y: dy * divide(-out, y),
+)
+
+
+def divide_or_zero(x: Operand, y: Array) -> Array:
+    return jnp.where(y == 0, 0, divide(x, jnp.where(y == 0, 1, y)))
+
+
+def finite_or_zero(x: Array) -> Array:
+    return jnp.where(jnp.isfinite(x), x, 0)
+
+
+def bounded(x: Array) -> Array:
+    """`x`, held to the finite floats."""
+    return jnp.clip(x, jnp.finfo(x.dtype).min, jnp.finfo(x.dtype).max)
+
+
+def capped(x: Array, most: float) -> Array:
+    """`min(x, most)` with the derivatives of `x`, for a bound that only rounding can pass."""
+    return x - lax.stop_gradient(jnp.maximum(x - most, 0))
+
+
+def not_negative(x: Array) -> Array:
+    """`max(x, 0)` with the derivatives of `x`."""
+    return x - lax.stop_gradient(jnp.minimum(x, 0))
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """`a + b`, and what its rounding dropped (Knuth)."""
+    total = rounded(a + b)
+    b_part = rounded(total - a)
+    dropped = rounded(a - rounded(total - b_part)) + rounded(b - b_part)
+    return total, lax.stop_gradient(dropped)
+
+
+@jax.custom_jvp
+def product_minus(a: Array, b: Array, c: Array) -> Array:
+    """`a * b - c` with the product unrounded, so that it is accurate when the two nearly cancel."""
+    small = float(jnp.finfo(a.dtype).tiny) ** 0.5
+    # The low half of a tiny factor would be flushed to zero.
+    scale = jnp.where(abs(a) < small, 2.0**30, jnp.where(abs(b) < small, 2.0**-30, 1.0))
+    (a_high, a_low), (b_high, b_low) = _halves(a * scale), _halves(b / scale)
+    total = rounded(a_high * b_high - c)
+    total = rounded(total + a_high * b_low)
+    return rounded(total + a_low * b_high) + a_low * b_low
+
+
+product_minus.defjvps(
+    lambda da, out, a, b, c: jnp.broadcast_to(da * b, out.shape),
+    lambda db, out, a, b, c: jnp.broadcast_to(db * a, out.shape),
+    lambda dc, out, a, b, c: jnp.broadcast_to(-dc, out.shape),
+)
+
+
+def _halves(x: Array) -> tuple[Array, Array]:
+    integer, low_bits = by_precision(x, (jnp.int32, 12), (jnp.int64, 27))
+    high = lax.bitcast_convert_type(lax.bitcast_convert_type(x, integer) & -(2**low_bits), x.dtype)
+    return high, x - high

@@ -1,0 +1,145 @@
+"""Logarithms of ratios, and the deviance, from which most divergences are built."""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._special.exact import (
+    Operand,
+    by_precision,
+    divide,
+    divide_or_zero,
+    finite_or_zero,
+    polynomial,
+    product_minus,
+    rounded,
+)
+
+HALF_LOG_2PI = 0.5 * math.log(2 * math.pi)
+_LOG_2_HIGH = 45426 / 2**16  # So short that its product with an exponent is exact.
+_LOG_2_LOW = 1.4286068203094172e-06
+
+
+@jax.custom_jvp
+def expm1(x: Array) -> Array:
+    """`exp(x) - 1`, with a derivative that keeps its digits for very negative `x`."""
+    return jnp.expm1(x)
+
+
+expm1.defjvps(lambda dx, out, x: dx * jnp.exp(x))
+
+
+def positive_exp(x: Array) -> Array:
+    """`exp(x)`, held to the positive, finite floats."""
+    info = jnp.finfo(x.dtype)
+    return jnp.exp(jnp.clip(x, math.log(info.tiny) + 1e-3, math.log(info.max) - 1e-3))
+
+
+@jax.custom_jvp
+def log(x: Array) -> Array:
+    """`ln x`, with the derivative 0 at 0, which a masked term can then ignore."""
+    return jnp.log(x)
+
+
+log.defjvps(lambda dx, out, x: dx * divide_or_zero(1.0, x))
+
+
+@jax.custom_jvp
+def log_ratio(n: Array, m: Array, difference: Operand) -> Array:
+    """`ln(n / m)`, given `n - m`. Accurate near 1, and where the ratio itself would overflow."""
+    tiny = float(jnp.finfo(n.dtype).tiny)
+    gap, lesser = abs(difference), jnp.minimum(n, m)
+    excess = gap / lesser
+    overflows = excess == jnp.inf
+    size = jnp.log1p(
+        jnp.where(overflows, rounded(gap * jnp.full_like(n, tiny)) / lesser - 1, excess)
+    )
+    size = jnp.where(lesser == 0, jnp.inf, jnp.where(overflows, size - math.log(tiny), size))
+    return jnp.where(difference < 0, -size, size)
+
+
+log_ratio.defjvps(
+    lambda dn, out, n, m, _: jnp.broadcast_to(dn * divide_or_zero(1.0, n), out.shape),
+    lambda dm, out, n, m, _: jnp.broadcast_to(dm * divide_or_zero(-1.0, m), out.shape),
+    None,
+)
+
+
+def deviance(x: Array, m: Array, excess: Array) -> Array:
+    """`x ln(x / m) + m - x`, given `m - x`. Never negative."""
+    return deviance_from_log(x, excess, log_ratio(m, x, excess))
+
+
+def deviance_from_log(x: Operand, excess: Array, log_m_over_x: Array) -> Array:
+    """The deviance, given `m - x` and `ln(m / x)`."""
+    near = (abs(log_m_over_x) < 0.5) & (x > 0)
+    series = x * exp_series(jnp.where(near, log_m_over_x, 0))
+    direct = excess - x * finite_or_zero(log_m_over_x)
+    impossible = (log_m_over_x == -jnp.inf) & (x > 0)
+    return jnp.where(near, series, jnp.where(impossible, jnp.inf, direct))
+
+
+def ratio_deviance(n: Array, m: Array, difference: Array) -> Array:
+    """`r - 1 - ln r` at `r = n / m`, given `n - m`."""
+    return deviance_from_log(1.0, divide(difference, m), log_ratio(n, m, difference))
+
+
+def log1p_gap(u: Array) -> Array:
+    """`u - ln(1 + u)`."""
+    return deviance_from_log(1.0, u, jnp.log1p(u))
+
+
+def expm1_gap(t: Array) -> Array:
+    """`exp(t) - 1 - t`."""
+    return deviance_from_log(1.0, expm1(t), t)
+
+
+@jax.custom_jvp
+def exp_series(t: Array) -> Array:
+    """`exp(t) - 1 - t`, for `|t| < 1/2` only."""
+    terms = [1 / math.factorial(power) for power in range(2, by_precision(t, 9, 16))]
+    return t * t * polynomial(terms, t)
+
+
+exp_series.defjvps(lambda dt, out, t: dt * (t + out))
+
+
+def log_exprel(t: Array) -> Array:
+    """`ln((exp(t) - 1) / t)`, which is 0 at 0."""
+    near = abs(t) < 2
+    half = jnp.where(near, t, 0) / 2
+    terms = [1 / math.factorial(power) for power in range(3, by_precision(t, 15, 23), 2)]
+    series = half + jnp.log1p(half**2 * polynomial(terms, half**2))
+    size = abs(jnp.where(near, 2, t))
+    return jnp.where(near, series, jnp.maximum(t, 0) + jnp.log1p(-jnp.exp(-size)) - jnp.log(size))
+
+
+def log1p_square(x: Array, scale: Array) -> Array:
+    """`ln(1 + (x / scale)²)`, even where the square would overflow."""
+    beyond = abs(x) > scale
+    greater = jnp.where(beyond, abs(x), scale)
+    inner = jnp.log1p(divide(jnp.where(beyond, scale, x), greater) ** 2)
+    return inner + jnp.where(beyond, 2 * log_ratio(greater, scale, greater - scale), 0)
+
+
+@jax.custom_jvp
+def log_minus(x: Array, c: Array) -> Array:
+    """`ln x - c` with the logarithm unrounded, by the atanh series of the mantissa."""
+    mantissa, exponent = jnp.frexp(x)
+    low = mantissa < math.sqrt(0.5)
+    power = (exponent - low).astype(x.dtype)
+    f = rounded(jnp.where(low, 2 * mantissa, mantissa) - 1)
+    reciprocal = rounded(1 / (2 + f))
+    s = rounded(f * reciprocal)
+    s_error = -product_minus(s, f, f - 2 * s) * reciprocal
+    rest = s**3 * polynomial([1 / odd for odd in range(3, by_precision(x, 13, 25), 2)], s * s)
+    leading = rounded(rounded(power * _LOG_2_HIGH - c) + 2 * s)
+    return leading + (power * _LOG_2_LOW + 2 * (rest + s_error * (1 + s * s)))
+
+
+log_minus.defjvps(
+    lambda dx, out, x, c: jnp.broadcast_to(dx * divide(1.0, x), out.shape),
+    lambda dc, out, x, c: jnp.broadcast_to(-dc, out.shape),
+)

@@ -1,0 +1,102 @@
+"""Log masses and densities in Loader's form, and sums over a binomial's support."""
+
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax.distribution._special.exact import by_precision, product_minus, two_sum
+from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance, exp_series, log, log_ratio
+from paddlejax.distribution._special.split import Split
+from paddlejax.distribution._special.stirling import digamma_remainder, factorial_remainder
+
+
+def poisson_log_mass(k: Array, mean: Array, excess: Array) -> Array:
+    """`ln P(k)`, given `mean - k`."""
+    return -deviance(k, mean, excess) - factorial_remainder(k)
+
+
+def binomial_log_mass(k: Array, n: Array, p: Array, excess: Array) -> Array:
+    """`ln P(k)`, given `n p - k`."""
+    ways = factorial_remainder(n) - factorial_remainder(k) - factorial_remainder(n - k)
+    ways = jnp.where((k == 0) | (k == n), 0, ways)
+    return ways - deviance(k, n * p, excess) - deviance(n - k, n * (1 - p), -excess)
+
+
+def beta_excess(a: Array, b: Array, x: Array) -> Array:
+    """`(a + b) x - a`, with nothing rounded before the subtraction."""
+    total, dropped = two_sum(a, b)
+    return product_minus(total, x, a) + dropped * x
+
+
+def gamma_log_density(a: Array, excess: Array, log_share: Array) -> Array:
+    """The log density of `Gamma(a, 1)` at `x`, given `x - a` and `ln(x / a)`."""
+    near = abs(log_share) < 0.5
+    power = (a - 1) * jnp.where(a == 1, 0, log_share)
+    fall = jnp.where(
+        near, a * exp_series(jnp.where(near, log_share, 0)) + log_share, excess - power
+    )
+    return -jnp.where(excess == jnp.inf, jnp.inf, fall) - factorial_remainder(a)
+
+
+def gamma_entropy(a: Array) -> Array:
+    """The entropy of `Gamma(a, 1)`."""
+    return factorial_remainder(a) + (1 - a) * digamma_remainder(a)
+
+
+def log_scaled_share(a: Array, scale: Array, x: Array, product: Array, excess: Array) -> Array:
+    """`ln(scale x / a)`, given `scale x` and `scale x - a`, even where that product underflows."""
+    by_parts = log(x) + log_ratio(scale, a, scale - a)
+    return jnp.where(product == 0, by_parts, log_ratio(product, a, excess))
+
+
+def binomial_expectation(f: Callable[[Array, Array], Array], n: Array, odds: Split) -> Array:
+    """The mean of `f(k, n p - k)` over a binomial, in a fixed number of terms.
+
+    A narrow binomial is summed whole. A wide one is so smooth that a stride of about half its
+    standard deviation gives the same sum.
+    """
+    terms, stride_per_deviation, reach = by_precision(n, (36, 0.65, 6), (80, 0.45, 9))
+    mirrored = odds.p > 0.5
+    p = odds.flipped(mirrored).p
+    mean, deviation = lax.stop_gradient((n * p, jnp.sqrt(n * odds.p * odds.q)))
+    start = jnp.maximum(jnp.floor(mean - reach * deviation), 0)
+    stride = jnp.maximum(jnp.floor(stride_per_deviation * deviation), 1)
+
+    @jax.checkpoint
+    def add(sums: tuple[Array, Array], index: Array) -> tuple[tuple[Array, Array], None]:
+        wanted = start + index * stride
+        k = jnp.minimum(wanted, n)
+        excess = product_minus(n, p, k)
+        weight = jnp.where(wanted <= n, jnp.exp(binomial_log_mass(k, n, p, excess)), 0)
+        value = f(jnp.where(mirrored, n - k, k), jnp.where(mirrored, -excess, excess))
+        return (sums[0] + weight, sums[1] + weight * jnp.where(weight > 0, value, 0)), None
+
+    zero = jnp.zeros_like(n * p)
+    (mass, total), _ = lax.scan(add, (zero, zero), jnp.arange(terms, dtype=n.dtype))
+    return total / mass
+
+
+def multinomial_entropy(n: Array, odds: Split) -> Array:
+    """The entropy of `n` draws, where `odds` has the classes on its last axis.
+
+    It is a sum over each class's binomial, less the remainder of `n!`. The likeliest class takes
+    that off term by term, which keeps a tiny entropy's digits.
+    """
+    n = jnp.broadcast_to(n[..., None], odds.p.shape)
+    likeliest = jnp.arange(n.shape[-1]) == odds.p.argmax(-1, keepdims=True)
+    whole = factorial_remainder(n)
+
+    def term(k: Array, excess: Array) -> Array:
+        remainder = factorial_remainder(k) - jnp.where(likeliest, whole, 0)
+        return jnp.where(likeliest & (k == n), 0, remainder) + deviance(k, n * odds.p, excess)
+
+    wide = n * odds.p > by_precision(n, 500, 1e6)
+    mean, p, q = jnp.where(wide, n * odds.p, 1), odds.p, odds.q
+    limit = jnp.where(
+        likeliest,
+        (odds.log_p + q / mean / 6) / 2,
+        jnp.log(mean) / 2 + HALF_LOG_2PI + 1 / mean / 12,
+    ) + q * (0.5 + (p - 2) / mean / 12)
+    return jnp.where(wide, limit, binomial_expectation(term, n, odds)).sum(-1)

@@ -1,0 +1,121 @@
+"""Probability vectors, from logits or from weights, with the classes on the last axis."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from paddlejax.distribution._special.exact import (
+    divide,
+    finite_or_zero,
+    product_minus,
+    rounded,
+    two_sum,
+)
+from paddlejax.distribution._special.logs import deviance, deviance_from_log, exp_series, log_ratio
+from paddlejax.distribution._special.split import Split
+
+
+def proportions(weights: Array) -> Split:
+    """Each weight's share of the sum. A share near 1 comes from the sum of the others."""
+    total = weights.sum(-1, keepdims=True)
+    dominant = weights > 0.75 * total
+    others = jnp.where(dominant, 0, weights).sum(-1, keepdims=True)
+    return Split.of(divide(jnp.where(dominant, others, weights), total)).flipped(dominant)
+
+
+def rescaled(weights: Array, x: Array, axis: int = -1) -> tuple[Array, Array]:
+    """`m`, the weights scaled to the sum of `x`, and an accurate `m - x`."""
+    total = weights.sum(axis, keepdims=True)
+    scale = divide(x.sum(axis, keepdims=True), total)
+    excess = product_minus(weights, scale, x)
+    # The excesses must sum to 0. What they do sum to is the rounding of the scale.
+    error = lax.stop_gradient(excess.sum(axis, keepdims=True) * divide(weights, total))
+    return weights * scale, excess - error
+
+
+def proportion_deviance(x: Array, weights: Array, axis: int = -1) -> Array:
+    """The sum of `x`, times the KL divergence from its proportions to those of `weights`."""
+    return deviance(x, *rescaled(weights, x, axis)).sum(axis)
+
+
+def weights_kl(p: Array, q: Array) -> Array:
+    total = proportion_deviance(p, q)
+    return jnp.where(total == jnp.inf, jnp.inf, divide(finite_or_zero(total), p.sum(-1)))
+
+
+@jax.custom_jvp
+def log_softmax(logits: Array) -> Array:
+    """Accurate for the likeliest class too, however near its probability is to 1."""
+    shifted, _, others = _exponentials(logits)
+    return shifted - jnp.log1p(others)
+
+
+@log_softmax.defjvp
+def _log_softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    result, (change,) = log_softmax(*primals), tangents
+    # Measured from the dominant class's own change, no two large terms cancel.
+    dominant = result > -0.25
+    own = jnp.where(dominant, change, 0).sum(-1, keepdims=True)
+    relative = jnp.where(dominant, 0, change - own)
+    return result, relative - (jnp.exp(result) * relative).sum(-1, keepdims=True)
+
+
+@jax.custom_jvp
+def softmax_entropy(logits: Array) -> Array:
+    shifted, weights, others = _exponentials(logits)
+    depth = (weights * finite_or_zero(shifted)).sum(-1)
+    return jnp.log1p(others[..., 0]) - depth / (1 + others[..., 0])
+
+
+@softmax_entropy.defjvp
+def _softmax_entropy_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    shifted, weights, others = _exponentials(*primals)
+    shifted, probs = finite_or_zero(shifted), weights / (1 + others)
+    slopes = probs * ((probs * shifted).sum(-1, keepdims=True) - shifted)
+    return softmax_entropy(*primals), (slopes * tangents[0]).sum(-1)
+
+
+@jax.custom_jvp
+def softmax_kl(p: Array, q: Array) -> Array:
+    """The KL divergence between the softmaxes of two sets of logits."""
+    return _kl_terms(p, q)[0]
+
+
+@softmax_kl.defjvp
+def _softmax_kl_jvp(
+    primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[Array, Array]:
+    kl, probs, excess, log_change = _kl_terms(*primals)
+    by_p = -probs * (finite_or_zero(log_change) + finite_or_zero(kl)[..., None])
+    return kl, (by_p * tangents[0] + excess * tangents[1]).sum(-1)
+
+
+def _exponentials(logits: Array) -> tuple[Array, Array, Array]:
+    """The logits less their greatest, the exponentials of those, and their sum less 1."""
+    greatest = lax.stop_gradient(logits.max(-1, keepdims=True))
+    shifted = logits - greatest
+    weights, top = jnp.exp(shifted), logits == greatest
+    ties = top.sum(-1, logits.dtype, keepdims=True) - 1
+    return shifted, weights, rounded(weights - top).sum(-1, keepdims=True) + ties
+
+
+def _kl_terms(p: Array, q: Array) -> tuple[Array, Array, Array, Array]:
+    """The divergence, and for each class `p`, `q - p` and `ln(q / p)` as probabilities."""
+    p_high, p_low = two_sum(p, -lax.stop_gradient(p.max(-1, keepdims=True)))
+    q_high, q_low = two_sum(q, -lax.stop_gradient(q.max(-1, keepdims=True)))
+    step = rounded(q_high - p_high) + finite_or_zero(q_low - p_low)
+    p_weights, q_weights = jnp.exp(p_high), jnp.exp(q_high)
+    p_total, q_total = p_weights.sum(-1, keepdims=True), q_weights.sum(-1, keepdims=True)
+    growth = _change(p_weights, q_weights, step).sum(-1, keepdims=True)
+    log_change = step - log_ratio(q_total, p_total, growth)
+    probs = p_weights * (1 / p_total)
+    excess = _change(probs, q_weights * (1 / q_total), log_change)
+    # A class is possible even where its probability underflows.
+    terms = jnp.where(step == -jnp.inf, jnp.inf, deviance_from_log(probs, excess, log_change))
+    return terms.sum(-1), probs, excess, log_change
+
+
+def _change(old: Array, new: Array, log_change: Array) -> Array:
+    near = abs(log_change) < 0.5
+    step = jnp.where(near, log_change, 0)
+    return jnp.where(near, old * (step + exp_series(step)), new - old)

@@ -1,0 +1,54 @@
+"""A probability with its complement and both logarithms, each to full relative precision."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._special.exact import finite_or_zero, rounded
+from paddlejax.distribution._special.logs import expm1, log, log_ratio
+
+
+class Split(NamedTuple):
+    p: Array
+    q: Array
+    log_p: Array
+    log_q: Array
+
+    @classmethod
+    def of(cls, p: Array) -> "Split":
+        certain = p == 1
+        log_q = jnp.where(certain, -jnp.inf, jnp.log1p(-jnp.where(certain, 0, p)))
+        return cls(p, rounded(1 - p), log(p), log_q)
+
+    @classmethod
+    def from_logit(cls, logit: Array) -> "Split":
+        positive = logit > 0
+        log_odds = jnp.where(positive, -logit, logit)
+        odds = jnp.exp(log_odds)
+        log_greater, greater = -jnp.log1p(odds), 1 / (1 + odds)
+        return cls(odds * greater, greater, log_odds + log_greater, log_greater).flipped(positive)
+
+    @classmethod
+    def from_log(cls, log_p: Array) -> "Split":
+        p, q = jnp.exp(log_p), -expm1(log_p)
+        likely = p > 0.5
+        return cls(p, q, log_p, jnp.where(likely, log(q), jnp.log1p(-jnp.where(likely, 0, p))))
+
+    def complement(self) -> "Split":
+        return Split(self.q, self.p, self.log_q, self.log_p)
+
+    def flipped(self, where: Array) -> "Split":
+        return choose(where, self.complement(), self)
+
+    def entropy(self) -> Array:
+        return -(self.p * finite_or_zero(self.log_p) + self.q * finite_or_zero(self.log_q))
+
+
+def logit(split: Split) -> Array:
+    return log_ratio(split.p, split.q, 2 * split.p - 1)
+
+
+def choose(condition: Array, first: Split, second: Split) -> Split:
+    return jax.tree.map(lambda x, y: jnp.where(condition, x, y), first, second)

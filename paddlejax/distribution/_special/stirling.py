@@ -1,0 +1,141 @@
+"""What is left of `ln Γ` and `ψ` after their leading terms, which the families cancel by hand.
+
+With `ln Γ(a) = a ln a - a + h(a)`, the remainder is `h(a) = ln(2π / a) / 2 + P(1 / a)` for
+`a >= 1`, where `P` is a polynomial. Every function here steps from `a` to `a + 1` first, so one
+formula serves all `a > 0`.
+"""
+
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._special.exact import by_precision, divide, polynomial
+from paddlejax.distribution._special.logs import (
+    HALF_LOG_2PI,
+    deviance,
+    deviance_from_log,
+    log1p_gap,
+    log_ratio,
+    ratio_deviance,
+)
+
+# P(w) = w / 12 + w³ R(w), where R interpolates at the Chebyshev points of [0, 1] (mpmath's
+# `chebyfit`). The errors of P are under 3e-9 and 5e-17.
+# fmt: off
+_SINGLE = (
+    0.0, 1 / 12, 0.0,
+    -0.0027777804, 3.456634e-07, 0.0007856861, 7.459542e-05, -0.00095673423, 0.0009713833,
+    -0.0004580433, 8.8681474e-05,
+)
+_DOUBLE = (
+    0.0, 1 / 12, 0.0,
+    -0.002777777777777557, -2.1381156978510753e-13, 0.000793650828276701, -2.238813258138064e-09,
+    -0.0005951610792881978, -1.6278225028162782e-06, 0.0008647562431246043, -0.00022924306851017078,
+    -0.00025314294550427664, -0.008952108804341557, 0.042063913174127374, -0.1024704480889464,
+    0.16677340735687676, -0.1928709941847974, 0.1564568681654657, -0.07912180936623207,
+    0.010039614495487991, 0.020162272396981817, -0.018610492116784352, 0.008219970057397696,
+    -0.001969237367652445, 0.00020572560561963653,
+)
+# fmt: on
+
+
+@jax.custom_jvp
+def factorial_remainder(a: Array) -> Array:
+    """`ln a! - (a ln a - a)`, which is `h(a) + ln a`, and 0 at 0."""
+    step = a * _log1p_reciprocal(a) - 1
+    rest = jnp.log1p(a) / 2 + HALF_LOG_2PI + polynomial(_coefficients(a), 1 / (a + 1))
+    return jnp.where(a == 0, 0, step + rest)
+
+
+factorial_remainder.defjvps(lambda da, out, a: da * (_log1p_reciprocal(a) - _shifted_slope(a)))
+
+
+@jax.custom_jvp
+def digamma_remainder(a: Array) -> Array:
+    """`ψ(a) - ln a`, which is `h'(a)`."""
+    return -log1p_gap(1 / a) - _shifted_slope(a)
+
+
+digamma_remainder.defjvps(lambda da, out, a: da * _times_curvature(jnp.ones_like(a), a))
+
+
+def digamma(a: Array) -> Array:
+    return jnp.log(a) + digamma_remainder(a)
+
+
+@jax.custom_jvp
+def remainder_divergence(b: Array, a: Array, d: Array) -> Array:
+    """`h(b) - h(a) - d h'(a)`, given `d = b - a`. With `deviance(b, a)`, it is that of `ln Γ`."""
+    v, w = 1 / (a + 1), 1 / (b + 1)
+    first, second = _divided_differences(_coefficients(a), v, w)
+    # For a tiny `a` and a huge `b`, d v overflows no sooner than the answer does.
+    growth = d * v
+    return (
+        ratio_deviance(b, a, d)
+        - ratio_deviance(b + 1, a + 1, d) / 2
+        - deviance(b, a * v * (b + 1), -growth)
+        + growth * (growth * w) * (first + v * second)
+    )
+
+
+def _slope_difference(b: Array, a: Array, d: Array) -> Array:
+    """`h'(b) - h'(a)`, given `d = b - a`."""
+    v, w = 1 / (a + 1), 1 / (b + 1)
+    growth = d * v
+    slope = [0.0, 0.5, *(power * c for power, c in enumerate(_coefficients(a)) if power)]
+    shifted = growth * w * _divided_differences(slope, v, w)[0]
+    gap = deviance_from_log(1.0, divide(-growth, b), log_ratio(a * v * (b + 1), b, -growth))
+    return shifted + divide(divide(growth, jnp.maximum(a, b)), jnp.minimum(a, b)) - gap
+
+
+remainder_divergence.defjvps(
+    lambda db, out, b, a, d: db * _slope_difference(b, a, d),
+    lambda da, out, b, a, d: da * -_times_curvature(d, a),
+    None,
+)
+
+
+def log_rising(a: Array, n: Array) -> Array:
+    """`ln Γ(a + n) - ln Γ(a)`, with an error in proportion to `n`."""
+    v, w = 1 / (a + 1), 1 / (a + n + 1)
+    change = -n * w * v * _divided_differences(_coefficients(a), v, w)[0]
+    shifted = (a + 0.5) * jnp.log1p(n * v) + n * (jnp.log1p(a + n) - 1) + change
+    return shifted - log_ratio(a + n, a, n)
+
+
+def log_half_step(a: Array) -> Array:
+    """`ln Γ(a + 1/2) - ln Γ(a) - ln(a) / 2`, which tends to 0."""
+    v, w = 1 / (a + 1), 1 / (a + 1.5)
+    change = -w * v / 2 * _divided_differences(_coefficients(a), v, w)[0]
+    return change - (a + 1) * log1p_gap(v / 2) - jnp.log1p(divide(v / 4, a)) / 2
+
+
+def _coefficients(a: Array) -> Sequence[float]:
+    return by_precision(a, _SINGLE, _DOUBLE)
+
+
+def _log1p_reciprocal(a: Array) -> Array:
+    return jnp.log1p(divide(1.0, jnp.where(a == 0, 1, a)))
+
+
+def _shifted_slope(a: Array) -> Array:
+    """`-h'(a + 1)`."""
+    v = 1 / (a + 1)
+    return v * polynomial([0.5, *(k * c for k, c in enumerate(_coefficients(a)) if k)], v)
+
+
+def _times_curvature(d: Array, a: Array) -> Array:
+    """`d h''(a)`, which may be in range when `h''(a)` is not."""
+    v = 1 / (a + 1)
+    terms = [0.5, *(k * (k + 1) * c for k, c in enumerate(_coefficients(a)) if k)]
+    return divide(divide(d * v, a), a) + d * v * (v * polynomial(terms, v))
+
+
+def _divided_differences(coefficients: Sequence[float], v: Array, w: Array) -> tuple[Array, Array]:
+    """A polynomial's divided differences at `[v, w]` and `[v, v, w]`."""
+    value = first = second = jnp.zeros_like(v + w)
+    for coefficient in coefficients[::-1]:
+        value, first, second = value * w + coefficient, first * v + value, second * v + first
+    return first, second

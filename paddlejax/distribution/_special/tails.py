@@ -1,0 +1,111 @@
+"""The regularised incomplete gamma and beta functions, with both tails to relative precision.
+
+Near 0 a power series gives the lower tail. Elsewhere the density of `ln x`, or of `logit x`, is
+log-concave and falls at a single scale, so a Gauss-Legendre rule integrates the tail that leads
+away from its mode. Neither needs more terms as the parameters grow.
+"""
+
+import math
+from collections.abc import Callable
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from paddlejax.distribution._special.exact import by_precision, finite_or_zero
+from paddlejax.distribution._special.logs import deviance, expm1, expm1_gap, log1p_gap, log_ratio
+from paddlejax.distribution._special.masses import beta_excess
+from paddlejax.distribution._special.split import Split, choose
+from paddlejax.distribution._special.stirling import factorial_remainder, log_rising
+
+
+def gamma_tails(a: Array, x: Array, log_x: Array, excess: Array) -> Split:
+    """`P(a, x)` and `Q(a, x)`, given `ln x` and `x - a`."""
+    a, x, log_x, excess = jnp.broadcast_arrays(a, x, log_x, excess)
+    small = x <= 1
+    log_factor = -log_rising(jnp.ones_like(a), a)
+    series = _series(a, log_x, log_factor, jnp.zeros_like(x), jnp.where(small, x, 0), (11, 19))
+
+    largest = jnp.finfo(x.dtype).max
+    a, x = jnp.where(small, 2, a), jnp.where(small, 2, jnp.minimum(x, largest))
+    excess = jnp.where(small, 0, jnp.minimum(excess, largest))
+    log_density = jnp.log(a) - factorial_remainder(a) - deviance(a, x, excess)
+    return choose(small, series, _integral(log_density, excess, x, lambda t: x * expm1_gap(t)))
+
+
+def beta_tails(a: Array, b: Array, point: Split) -> Split:
+    """`I_x(a, b)` and its complement, where `point` splits 1 at `x`."""
+    mirrored = point.p > 0.5
+    a, b = jnp.where(mirrored, b, a), jnp.where(mirrored, a, b)
+    point = point.flipped(mirrored)
+    a, b, x, log_x = jnp.broadcast_arrays(a, b, point.p, point.log_p)
+    small = b * x <= 1
+    lesser, greater = jnp.where(a < b, a, b), jnp.where(a < b, b, a)
+    log_choices = log_rising(greater + 1, lesser) - log_rising(jnp.ones_like(a), lesser)
+    log_factor = log_choices - log_ratio(a + b, b, a)
+    near_x = jnp.where(small, x, 0)
+    series = _series(a, log_x, log_factor, near_x, b * near_x, (22, 50))
+
+    a, b, x = jnp.where(small, 4, a), jnp.where(small, 4, b), jnp.where(small, 0.5, x)
+    total, excess = a + b, beta_excess(a, b, x)
+    remainders = factorial_remainder(total) - factorial_remainder(a) - factorial_remainder(b)
+    deviances = deviance(a, total * x, excess) + deviance(b, total * (1 - x), -excess)
+    log_density = remainders + jnp.log(a) - log_ratio(total, b, a) - deviances
+
+    def bend(t: Array) -> Array:
+        return total * x * expm1_gap(t) - total * log1p_gap(x * expm1(t))
+
+    integral = _integral(log_density, excess, total * x * (1 - x), bend)
+    return choose(small, series, integral).flipped(mirrored)
+
+
+def _series(
+    a: Array, log_x: Array, log_factor: Array, x: Array, bx: Array, terms: tuple[int, int]
+) -> Split:
+    """`factor x^a (1 + a Σ (1 - b)_n x^n / (n! (a + n)))`. Gamma's is the limit of large `b`."""
+
+    def add(state: tuple[Array, Array], n: Array) -> tuple[tuple[Array, Array], None]:
+        term = state[0] * (x - bx / n)
+        return (term, state[1] + term * (a / (a + n))), None
+
+    start = jnp.ones_like(a), jnp.zeros_like(a)
+    (_, total), _ = lax.scan(add, start, jnp.arange(1, by_precision(a, *terms) + 1, dtype=a.dtype))
+    log_tail = a * finite_or_zero(log_x) + log_factor + jnp.log1p(total)
+    at_zero = log_x == -jnp.inf
+    # At 0 the tail is 0, and its slope in x is b if a is 1.
+    linear = jnp.where(a == 1, bx, 0)
+    edge = Split(linear, 1 - linear, log_x, -linear)
+    return choose(at_zero, edge, Split.from_log(jnp.where(at_zero, -1, jnp.minimum(log_tail, 0))))
+
+
+def _integral(
+    log_density: Array, slope: Array, curvature: Array, bend: Callable[[Array], Array]
+) -> Split:
+    """The tails at 0 of a density that is `exp(log_density - slope t - bend(t))` at `t`."""
+    depth = 2 - math.log(jnp.finfo(slope.dtype).eps)
+    upper = slope >= 0
+    # Where the slope is steeper than this, the density is 0 anyway.
+    steepest = float(jnp.finfo(slope.dtype).max) ** 0.75
+    slope = jnp.clip(slope, -steepest, steepest)
+
+    def fall(t: Array) -> Array:
+        return slope * t + bend(t)
+
+    def refine(end: Array, _: None) -> tuple[Array, None]:
+        """Newton's step towards `fall(end) = depth`, on logarithmic axes."""
+        value, growth = lax.stop_gradient(jax.jvp(fall, (end,), (end,)))
+        return end * (depth / value) ** (value / growth), None
+
+    reach = abs(slope) + jnp.hypot(slope, jnp.sqrt(curvature) * math.sqrt(2 * depth))
+    end = lax.stop_gradient(jnp.where(upper, 2 * depth, -2 * depth) / reach)
+    end = lax.stop_gradient(lax.scan(refine, end, length=2)[0])
+
+    @jax.checkpoint
+    def add(total: Array, rule: Array) -> tuple[Array, None]:
+        return total + rule[1] * jnp.exp(-fall(end * rule[0])), None
+
+    nodes, weights = np.polynomial.legendre.leggauss(by_precision(slope, 18, 48))
+    rule = jnp.asarray(np.stack([nodes + 1, weights], -1) / 2, slope.dtype)
+    total, _ = lax.scan(add, jnp.zeros_like(slope), rule)
+    return Split.from_log(log_density + jnp.log(total * abs(end))).flipped(upper)

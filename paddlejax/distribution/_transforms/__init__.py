@@ -1,0 +1,1 @@
+"""Maps with inverses and log-determinants, and the distributions that they give."""

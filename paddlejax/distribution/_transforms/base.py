@@ -1,0 +1,137 @@
+"""The interface that every transform has."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax._checks import is_inexact, working_dtype
+from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape
+from paddlejax.distribution._distribution import Distribution
+from paddlejax.distribution._pytree import Pytree
+
+
+class Transform(Pytree):
+    """A map with an inverse and the logarithm of its Jacobian's determinant, and a pytree.
+
+    As in Paddle, a subclass defines `_forward`, `_inverse`, and `_forward_log_det_jacobian` or
+    `_inverse_log_det_jacobian`. One that acts on whole vectors sets `domain_event_rank` and
+    `codomain_event_rank`, and one that changes shapes defines `_forward_shape` and
+    `_inverse_shape`.
+    """
+
+    @property
+    def domain_event_rank(self) -> int:
+        """How many last axes of the input it treats as one."""
+        return 0
+
+    @property
+    def codomain_event_rank(self) -> int:
+        """How many last axes of the output it treats as one."""
+        return self.domain_event_rank
+
+    def __call__(self, input: Any) -> Any:
+        """Transform an array or a distribution. `first(second)` chains the two in that order."""
+        # These two modules build on this one.
+        from paddlejax.distribution._transforms.composite import ChainTransform
+        from paddlejax.distribution._transforms.transformed import TransformedDistribution
+
+        if isinstance(input, Distribution):
+            return TransformedDistribution(input, [self])
+        return (
+            ChainTransform([self, input]) if isinstance(input, Transform) else self.forward(input)
+        )
+
+    def forward(self, x: Numbers) -> Array:
+        return self._forward(self._read("x", x, self.domain_event_rank))
+
+    def inverse(self, y: Numbers) -> Array:
+        return self._inverse(self._read("y", y, self.codomain_event_rank))
+
+    def forward_log_det_jacobian(self, x: Numbers) -> Array:
+        """`ln |det ∂y/∂x|`, with one value for each event of `x`."""
+        if not self._injective:
+            raise NotImplementedError(
+                f"{type(self).__name__} is not one-to-one, so it has no forward log-determinant."
+            )
+        return self._forward_log_det_jacobian(self._read("x", x, self.domain_event_rank))
+
+    def inverse_log_det_jacobian(self, y: Numbers) -> Array:
+        """`ln |det ∂x/∂y|`, with one value for each event of `y`."""
+        return self._inverse_log_det_jacobian(self._read("y", y, self.codomain_event_rank))
+
+    def forward_shape(self, shape: Sequence[int]) -> Shape:
+        return self._forward_shape(self._checked(as_shape("shape", shape), self.domain_event_rank))
+
+    def inverse_shape(self, shape: Sequence[int]) -> Shape:
+        return self._inverse_shape(
+            self._checked(as_shape("shape", shape), self.codomain_event_rank)
+        )
+
+    def _forward(self, x: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} defines no _forward.")
+
+    def _inverse(self, y: Array) -> Array:
+        raise NotImplementedError(f"{type(self).__name__} defines no _inverse.")
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        names = "inverse_log_det_jacobian", "_inverse_log_det_jacobian"
+        if all(getattr(type(self), name) is getattr(Transform, name) for name in names):
+            raise NotImplementedError(
+                f"{type(self).__name__} defines no _forward_log_det_jacobian."
+            )
+        return -self.inverse_log_det_jacobian(self.forward(x))
+
+    def _inverse_log_det_jacobian(self, y: Array) -> Array:
+        return -self.forward_log_det_jacobian(self.inverse(y))
+
+    def _forward_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    def _inverse_shape(self, shape: Shape) -> Shape:
+        return shape
+
+    # What TransformedDistribution needs to know.
+
+    @property
+    def _injective(self) -> bool:
+        return True
+
+    @property
+    def _affine(self) -> bool:
+        """Whether it only shifts, scales and moves entries."""
+        return False
+
+    def _into_image(self, y: Array) -> tuple[Array, Array]:
+        """`y` with a harmless value in each event that no `x` maps to, and where those were.
+
+        That is -1 for an event below the image, 1 for one above or beside it, and else 0.
+        """
+        return y, jnp.zeros(y.shape[: y.ndim - self.codomain_event_rank], jnp.int32)
+
+    def _bound_to(self, shape: Shape) -> Self:
+        """For inputs that end in `shape`: parameters broadcast, and axes counted from the end."""
+        return self
+
+    def _read(self, name: str, value: Numbers, rank: int) -> Array:
+        array = jnp.asarray(as_numbers(name, value))
+        self._checked(array.shape, rank)
+        floats = [leaf for leaf in jax.tree.leaves(self) if is_inexact(leaf)]
+        return array.astype(working_dtype(jnp.result_type(array, *floats, float)))
+
+    def _checked(self, shape: Shape, rank: int) -> Shape:
+        if len(shape) < rank:
+            raise ValueError(
+                f"{type(self).__name__} needs at least {rank} axes, got shape {shape}."
+            )
+        return shape
+
+
+def as_transforms(transforms: Sequence[Transform]) -> list[Transform]:
+    if not isinstance(transforms, Sequence) or not all(
+        isinstance(t, Transform) for t in transforms
+    ):
+        raise TypeError(f"transforms must be a list of Transform objects, got {transforms!r:.80}.")
+    return list(transforms)

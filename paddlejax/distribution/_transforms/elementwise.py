@@ -1,0 +1,155 @@
+"""Transforms of each entry by itself."""
+
+import math
+from typing import Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._arguments import (
+    NONZERO,
+    REAL,
+    Numbers,
+    Shape,
+    common_shape,
+    parameters,
+)
+from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.logs import log_ratio
+from paddlejax.distribution._special.split import Split, logit
+from paddlejax.distribution._transforms.base import Transform
+
+
+class _OntoInterval(Transform):
+    _image: ClassVar[tuple[float, float]]
+
+    def _into_image(self, y: Array) -> tuple[Array, Array]:
+        side = (y >= self._image[1]).astype(jnp.int32) - (y <= self._image[0])
+        return jnp.where(side == 0, y, 0.5), side
+
+
+class AbsTransform(Transform):
+    """`|x|`. As in Paddle, the inverse and its log-determinant are pairs, for `-y` and `y`."""
+
+    @property
+    def _injective(self) -> bool:
+        return False
+
+    def _forward(self, x: Array) -> Array:
+        return abs(x)
+
+    def _inverse(self, y: Array) -> Any:
+        return -y, y
+
+    def _inverse_log_det_jacobian(self, y: Array) -> Any:
+        return jnp.zeros_like(y), jnp.zeros_like(y)
+
+
+class AffineTransform(Transform):
+    """`loc + scale * x`. A scale of 0 is refused, or under `jit` gives NaN."""
+
+    def __init__(self, loc: Numbers, scale: Numbers):
+        constraints = {"loc": REAL, "scale": NONZERO}
+        self.loc, self.scale = parameters(type(self).__name__, constraints, loc=loc, scale=scale)
+
+    @property
+    def _affine(self) -> bool:
+        return True
+
+    def _forward(self, x: Array) -> Array:
+        return self.loc + _nonzero(self.scale) * x
+
+    def _inverse(self, y: Array) -> Array:
+        return divide(y - self.loc, _nonzero(self.scale))
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        return jnp.log(abs(_nonzero(self.scale))) + jnp.zeros_like(x)
+
+    def _forward_shape(self, shape: Shape) -> Shape:
+        return common_shape(type(self).__name__, input=shape, scale=self.scale.shape)
+
+    _inverse_shape = _forward_shape
+
+    def _bound_to(self, shape: Shape) -> Self:
+        return jax.tree.map(lambda leaf: jnp.broadcast_to(leaf, shape), self)
+
+
+class ExpTransform(_OntoInterval):
+    """`exp(x)`."""
+
+    _image = 0, math.inf
+
+    def _forward(self, x: Array) -> Array:
+        return jnp.exp(x)
+
+    def _inverse(self, y: Array) -> Array:
+        return jnp.log(y)
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        return x
+
+
+class PowerTransform(_OntoInterval):
+    """`x ** power`, for positive `x`. A power of 0 is refused, or under `jit` gives NaN."""
+
+    _image = 0, math.inf
+
+    def __init__(self, power: Numbers):
+        (self.power,) = parameters(type(self).__name__, {"power": NONZERO}, power=power)
+
+    def _forward(self, x: Array) -> Array:
+        return x ** _nonzero(self.power)
+
+    def _inverse(self, y: Array) -> Array:
+        return y ** (1 / _nonzero(self.power).astype(y.dtype))
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        flat = (x == 0) & (self.power == 1)
+        growth = (self.power - 1) * jnp.log(jnp.where(flat, 1, abs(x)))
+        return jnp.log(abs(_nonzero(self.power))) + growth
+
+    def _forward_shape(self, shape: Shape) -> Shape:
+        return common_shape(type(self).__name__, input=shape, power=self.power.shape)
+
+    _inverse_shape = _forward_shape
+
+    def _bound_to(self, shape: Shape) -> Self:
+        return self._replace(power=jnp.broadcast_to(self.power, shape))
+
+
+class SigmoidTransform(_OntoInterval):
+    """`1 / (1 + exp(-x))`."""
+
+    _image = 0, 1
+
+    def _forward(self, x: Array) -> Array:
+        return Split.from_logit(x).p
+
+    def _inverse(self, y: Array) -> Array:
+        return logit(Split.of(y))
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        odds = Split.from_logit(x)
+        return odds.log_p + odds.log_q
+
+
+class TanhTransform(_OntoInterval):
+    """`tanh(x)`."""
+
+    _image = -1, 1
+
+    def _forward(self, x: Array) -> Array:
+        return jnp.tanh(x)
+
+    def _inverse(self, y: Array) -> Array:
+        return log_ratio(1 + y, 1 - y, 2 * y) / 2
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        near = abs(x) < 1
+        inner = jnp.log1p(-(jnp.tanh(jnp.where(near, x, 0)) ** 2))
+        return jnp.where(near, inner, 2 * (math.log(2) - abs(x) - jnp.log1p(jnp.exp(-2 * abs(x)))))
+
+
+def _nonzero(parameter: Array) -> Array:
+    return jnp.where(NONZERO.holds(parameter), parameter, jnp.nan)
