@@ -1,7 +1,7 @@
 """The interface that every distribution has."""
 
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -23,7 +23,7 @@ class Distribution(Pytree):
     properties that read the leaves do.
     """
 
-    static_fields = ("name", "_fixed_batch_shape", "_fixed_event_shape")
+    static_fields: ClassVar[tuple[str, ...]] = ("name", "_fixed_batch_shape", "_fixed_event_shape")
     _fixed_batch_shape: Shape | None = None
     _fixed_event_shape: Shape = ()
     _discrete = False

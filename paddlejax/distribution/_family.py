@@ -119,7 +119,7 @@ def statistic(formula: Callable[[F], Array]) -> Callable[[F], Array]:
     return functools.wraps(formula)(lambda family: compiled(family))
 
 
-def closed_kl(cls: type[F]) -> Callable[[Callable[[F, F], Array]], Callable[[F, F], Array]]:
+def closed_kl(*classes: type[F]) -> Callable[[Callable[[F, F], Array]], Callable[[F, F], Array]]:
     """Compile and register the KL divergence within a family. It gets equal shapes and dtypes."""
 
     def register(formula: Callable[[F, F], Array]) -> Callable[[F, F], Array]:
@@ -130,7 +130,8 @@ def closed_kl(cls: type[F]) -> Callable[[Callable[[F, F], Array]], Callable[[F, 
             p, q = (expanded(family, shape) for family in _promoted(p, q))
             return _spoiled(formula(p, q), p._is_valid() & q._is_valid())
 
-        register_kl(cls, cls)(compiled)
+        for cls in classes:
+            register_kl(cls, cls)(compiled)
         return formula
 
     return register

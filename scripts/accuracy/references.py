@@ -23,14 +23,14 @@ def log_beta(a):
 
 def continued_fraction(numerator):
     """`1 / (1 + n(1) / (1 + n(2) / ...))` by Lentz's method."""
-    value, upper, lower, index = mp.mpf(1), mp.mpf(1), mp.mpf(0), 0
-    while True:
-        index += 1
+    value, upper, lower = mp.mpf(1), mp.mpf(1), mp.mpf(0)
+    for index in range(1, 20_000):
         term = numerator(index)
         upper, lower = 1 + term / upper, 1 / (1 + term * lower)
         value *= upper * lower
-        if abs(upper * lower - 1) < 1e-70:
+        if index % 2 and abs(upper * lower - 1) < 1e-65:
             return 1 / value
+    raise ArithmeticError
 
 
 def incomplete_beta(a, b, x):

@@ -31,6 +31,8 @@ class Bernoulli(ScalarFamily, ExponentialFamily):
 
     _constraints: ClassVar = {"probs": PROBABILITY, "logits": NUMBER}
     _discrete = True
+    _probs: Array | None
+    _logits: Array | None
 
     def __init__(
         self,

@@ -43,6 +43,8 @@ class Categorical(ScalarFamily, ExponentialFamily):
 
     _constraints: ClassVar = {"logits": _LOGITS, "probs": WEIGHTS}
     _discrete, _reparameterized = True, False
+    _probs: Array | None
+    _logits: Array | None
 
     def __init__(
         self,

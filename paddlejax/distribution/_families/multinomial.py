@@ -107,7 +107,7 @@ class Multinomial(Family):
     def _log_prob(self, x: Array) -> Array:
         ways = factorial_remainder(self._trials[..., 0]) - factorial_remainder(x).sum(-1)
         ways = jnp.where((x > 0).sum(-1) > 1, ways, 0)
-        return ways - proportion_deviance(*jnp.broadcast_arrays(x, self._weights))
+        return ways - proportion_deviance(x, self._weights)
 
 
 @closed_kl(Multinomial)

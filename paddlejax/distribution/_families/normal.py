@@ -143,8 +143,7 @@ def _standard_icdf(level: Array) -> Array:
 _standard_icdf.defjvps(lambda change, z, _: change * jnp.exp(z * z / 2 + HALF_LOG_2PI))
 
 
-@closed_kl(Normal)
-@closed_kl(LogNormal)
+@closed_kl(Normal, LogNormal)
 def _kl(p: _Gaussian, q: _Gaussian) -> Array:
     shift, stretch = q._standardized(p.loc), divide(p.scale - q.scale, q.scale)
     spread = ratio_deviance(p.scale, q.scale, p.scale - q.scale)

@@ -50,7 +50,7 @@ log.defjvps(lambda dx, out, x: dx * divide_or_zero(1.0, x))
 def log_ratio(n: Array, m: Array, difference: Operand) -> Array:
     """`ln(n / m)`, given `n - m`. Accurate near 1, and where the ratio itself would overflow."""
     tiny = float(jnp.finfo(n.dtype).tiny)
-    gap, lesser = abs(difference), jnp.minimum(n, m)
+    gap, lesser = jnp.abs(difference), jnp.minimum(n, m)
     excess = gap / lesser
     overflows = excess == jnp.inf
     size = jnp.log1p(

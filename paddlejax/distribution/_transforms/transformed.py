@@ -198,7 +198,7 @@ def _snapped(x: Array) -> Array:
 def _kl(p: TransformedDistribution, q: TransformedDistribution) -> Array:
     """That of the bases, if both go through the same one-to-one map. Under `jit`, else NaN."""
     shape = joint_batch_shape(p, q)
-    if jax.tree.structure(p.transforms) != jax.tree.structure(q.transforms):
+    if len({jax.tree.structure(p.transforms), jax.tree.structure(q.transforms)}) > 1:
         raise unknown_pair(p, q, ", whose transforms differ")
     if not p._chain._injective:
         raise unknown_pair(p, q, ", whose transforms are not one-to-one")
