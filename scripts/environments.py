@@ -9,7 +9,11 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 OLDEST = ["jax==0.10.2", "jaxlib==0.10.2", "flax==0.12.8", "optax==0.2.9"]
-PEERS = {"paddle": ["paddlepaddle==3.3.1", "setuptools"], "torch": ["torch==2.13.0", "numpy"]}
+PEERS = {
+    "paddle": ["paddlepaddle==3.3.1", "setuptools"],
+    "torch": ["torch==2.13.0", "numpy"],
+    "distrax": ["distrax==0.1.9"],
+}
 
 
 def environment(name, requirements):
@@ -45,7 +49,7 @@ def project(extra):
 
 
 def peer(name):
-    """The Python of an environment that holds Paddle or torch, and no JAX."""
+    """The Python of an environment that holds one peer, and nothing of ours."""
     return environment(f".venv-{name}", PEERS[name])
 
 

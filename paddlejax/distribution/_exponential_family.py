@@ -11,9 +11,7 @@ from jax import Array
 from paddlejax._checks import working_dtype
 from paddlejax.distribution._distribution import Distribution
 from paddlejax.distribution._kl import joint_batch_shape, register_kl, unknown_pair
-from paddlejax.distribution._special.exact import by_precision, finite_or_zero, not_negative
-
-Point = tuple[Array, ...]
+from paddlejax.distribution._special.exact import Point, by_precision, finite_or_zero, not_negative
 
 
 class ExponentialFamily(Distribution):

@@ -4,7 +4,7 @@ import paddle
 from paddle import nn
 from paddle.vision.models.resnet import BasicBlock
 
-from scripts.benchmarks import inputs
+from scripts.benchmarks import distribution_inputs, inputs
 from scripts.fixtures.store import seeded_weights
 
 
@@ -52,3 +52,25 @@ def cross_entropy(rows, classes):
         return loss, paddle.grad(loss, logits)[0]
 
     return run, {"check": [inputs.fingerprint(result.numpy()) for result in run()]}
+
+
+def closed_form(family, op, shape):
+    build, kl = getattr(paddle.distribution, family), paddle.distribution.kl_divergence
+    arrays = [paddle.to_tensor(x) for x in distribution_inputs.arguments(family, op, shape)]
+
+    def run():
+        return distribution_inputs.evaluate(build, kl, op, arrays)
+
+    return run, {"check": inputs.fingerprint(run().numpy())}
+
+
+def draws(family, shape, count, with_gradient):
+    assert not with_gradient, "Paddle has no gradient in a concentration."
+    parameters = [
+        paddle.to_tensor(x) for x in distribution_inputs.arguments(family, "sample", shape)
+    ]
+
+    def run():
+        return getattr(paddle.distribution, family)(*parameters).sample(count)
+
+    return run, {"check": distribution_inputs.moments(run().numpy())}

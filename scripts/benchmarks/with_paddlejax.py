@@ -5,9 +5,9 @@ import jax.numpy as jnp
 import optax
 from flax import nnx
 
-from paddlejax import asp, io, models, optimizer
+from paddlejax import asp, distribution, io, models, optimizer
 from paddlejax.nn import functional as F
-from scripts.benchmarks import inputs, with_optax
+from scripts.benchmarks import inputs, with_jax, with_optax
 from scripts.fixtures.store import seeded_weights
 
 
@@ -69,3 +69,16 @@ def transforms(tree):
         optimizer.model_average(0.15, min_average_window=100, max_average_window=1000),
     )
     return with_optax.timed_updates(tx, tree)
+
+
+def closed_form(family, op, shape):
+    build = getattr(distribution, family)
+    return with_jax.timed_closed_form(build, distribution.kl_divergence, family, op, shape)
+
+
+def draws(family, shape, count, with_gradient):
+    def draw(key, *parameters):
+        built = getattr(distribution, family)(*parameters)
+        return (built.rsample if with_gradient else built.sample)(key, count)
+
+    return with_jax.timed_draws(draw, family, shape, with_gradient)

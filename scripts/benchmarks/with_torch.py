@@ -1,12 +1,13 @@
 """The workloads in eager torch, channels last. See `with_paddle` for their form."""
 
+import functools
 from collections import OrderedDict
 
 import numpy as np
 import torch
 from torch import nn
 
-from scripts.benchmarks import inputs
+from scripts.benchmarks import distribution_inputs, inputs
 from scripts.fixtures.store import seeded_weights
 
 
@@ -86,3 +87,32 @@ def mask(side, input_axis):
         return torch.zeros_like(runs, dtype=torch.bool).scatter_(1, largest, True).view_as(weight)
 
     return run, {"check": inputs.fingerprint(np.moveaxis(run().numpy(), -1, input_axis))}
+
+
+def _distribution(family, *parameters):
+    named = {"logits": parameters[0]} if family == "Categorical" else {}
+    cls = getattr(torch.distributions, family)
+    return cls(*(() if named else parameters), **named, validate_args=False)
+
+
+def closed_form(family, op, shape):
+    build, kl = functools.partial(_distribution, family), torch.distributions.kl_divergence
+    arrays = [torch.tensor(x) for x in distribution_inputs.arguments(family, op, shape)]
+
+    def run():
+        return distribution_inputs.evaluate(build, kl, op, arrays)
+
+    return run, {"check": inputs.fingerprint(run())}
+
+
+def draws(family, shape, count, with_gradient):
+    arrays = distribution_inputs.arguments(family, "sample", shape)
+    parameters = [torch.tensor(x, requires_grad=with_gradient) for x in arrays]
+
+    def run():
+        built = _distribution(family, *parameters)
+        if with_gradient:
+            return torch.autograd.grad(built.rsample(count).sum(), parameters)[0]
+        return built.sample(count)
+
+    return run, {"check": distribution_inputs.moments(run())}

@@ -18,10 +18,10 @@ from paddlejax.distribution._arguments import (
     only_one,
     parameters,
 )
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import finite_or_zero
+from paddlejax.distribution._special.exact import Point, finite_or_zero
 from paddlejax.distribution._special.logs import deviance, deviance_from_log, expm1
 from paddlejax.distribution._special.split import Split, logit
 

@@ -7,15 +7,33 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
-from paddlejax.distribution._families.dirichlet import dirichlet_entropy, dirichlet_kl
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma_proportions
-from paddlejax.distribution._special.exact import divide, divide_or_zero, finite_or_zero, rounded
-from paddlejax.distribution._special.masses import beta_excess, gamma_log_density, log_scaled_share
+from paddlejax.distribution._special.exact import (
+    Point,
+    divide,
+    divide_or_zero,
+    finite_or_zero,
+    product_minus,
+    rounded,
+)
+from paddlejax.distribution._special.logs import deviance
+from paddlejax.distribution._special.masses import (
+    beta_excess,
+    gamma_entropy,
+    gamma_log_density,
+    log_scaled_share,
+)
 from paddlejax.distribution._special.split import Split
-from paddlejax.distribution._special.stirling import digamma, digamma_remainder, factorial_remainder
+from paddlejax.distribution._special.stirling import (
+    digamma,
+    digamma_remainder,
+    factorial_remainder,
+    remainder_divergence,
+    secant,
+)
 from paddlejax.distribution._special.tails import beta_tails
 
 
@@ -52,7 +70,8 @@ class Beta(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
-        return dirichlet_entropy(self._stacked, 0)
+        a, b = self.alpha, self.beta
+        return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b)
 
     @property
     def natural_parameters(self) -> Point:
@@ -65,10 +84,6 @@ class Beta(ScalarFamily, ExponentialFamily):
     @property
     def mean_carrier_measure(self) -> Array:
         return 2 * digamma(self.alpha + self.beta) - digamma(self.alpha) - digamma(self.beta)
-
-    @property
-    def _stacked(self) -> Array:
-        return jnp.stack([self.alpha, self.beta])
 
     def _bounds(self) -> tuple[float, float]:
         return 0, 1
@@ -132,4 +147,16 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
 
 @closed_kl(Beta)
 def _kl(p: Beta, q: Beta) -> Array:
-    return dirichlet_kl(p._stacked, q._stacked, 0)
+    """Dirichlet's, for two classes."""
+    (a, a_rest), (b, b_rest) = (
+        (jnp.where(p.alpha > p.beta, r.alpha, r.beta), jnp.where(p.alpha > p.beta, r.beta, r.alpha))
+        for r in (p, q)
+    )
+    scale = divide(b + b_rest, a + a_rest)
+    excess = product_minus(a_rest, scale, b_rest)
+    excess -= lax.stop_gradient((excess + product_minus(a, scale, b)) * (a_rest / (a + a_rest)))
+    shares = deviance(b, a * scale, -excess) + deviance(b_rest, a_rest * scale, excess)
+    rest = b_rest, a_rest, b_rest - a_rest
+    start, end, length = secant((b, a, b - a), rest)
+    top = divide(remainder_divergence(*start) - remainder_divergence(*end), length)
+    return shares + remainder_divergence(*rest) + top

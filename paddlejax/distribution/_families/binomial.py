@@ -11,15 +11,14 @@ from paddlejax.distribution._families.bernoulli import bernoulli_kl
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, discrete_quantile
 from paddlejax.distribution._sampling import counts
-from paddlejax.distribution._special.exact import finite_or_zero, not_negative, product_minus
-from paddlejax.distribution._special.logs import deviance
+from paddlejax.distribution._special.exact import divide_or_zero, not_negative, product_minus, times
+from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance
 from paddlejax.distribution._special.masses import (
     binomial_expectation,
     binomial_log_mass,
-    multinomial_entropy,
+    too_wide_to_sum,
 )
 from paddlejax.distribution._special.split import Split, choose
-from paddlejax.distribution._special.stirling import factorial_remainder
 from paddlejax.distribution._special.tails import beta_tails
 
 
@@ -52,9 +51,15 @@ class Binomial(ScalarFamily):
 
     @statistic
     def entropy(self) -> Array:
-        odds = Split.of(self.probs)
-        both = jax.tree.map(lambda x, y: jnp.stack([x, y], -1), odds, odds.complement())
-        return multinomial_entropy(self._trials, both)
+        n, odds = self._trials, Split.of(self.probs)
+        wide = too_wide_to_sum(n * odds.p * odds.q)
+        variance = jnp.where(wide, n * odds.p * odds.q, 1)
+        limit = (
+            jnp.log(variance) / 2 + (0.5 + HALF_LOG_2PI) - (odds.p - odds.q) ** 2 / variance / 12
+        )
+        return jnp.where(
+            wide, limit, -binomial_expectation(lambda k, excess, log_mass: log_mass, n, odds)
+        )
 
     @property
     def _trials(self) -> Array:
@@ -84,29 +89,31 @@ class Binomial(ScalarFamily):
 
 @closed_kl(Binomial)
 def _kl(p: Binomial, q: Binomial) -> Array:
-    n, m = p._trials, q._trials
-    per_trial = bernoulli_kl(p.probs, q.probs)
-    equal = jnp.where(
-        per_trial == jnp.inf, jnp.where(n > 0, jnp.inf, 0), n * finite_or_zero(per_trial)
+    parameters = p._trials, p.probs, q._trials, q.probs
+    return lax.cond(
+        (p._trials == q._trials).all(), _equal_kl, jax.checkpoint(_unequal_kl), *parameters
     )
-    unequal = lax.cond((n != m).any(), _unequal_kl, lambda *_: equal, n, p.probs, m, q.probs)
-    return jnp.where(n == m, equal, unequal)
+
+
+def _equal_kl(n: Array, p: Array, m: Array, q: Array) -> Array:
+    return times(n, bernoulli_kl(p, q))
 
 
 def _unequal_kl(n: Array, p: Array, m: Array, q: Array) -> Array:
     """The deviances of the mean counts, plus the divergence to `m` trials with the same mean."""
-    impossible = (n > m) & (p > 0)
-    n = jnp.minimum(n, m)
-    mean, failures, extra = n * p, n * (1 - p), m - n
-    shift = product_minus(m, q, mean) - lax.stop_gradient(product_minus(n, p, mean))
-    means = deviance(mean, m * q, shift) + deviance(failures + extra, m * (1 - q), -shift)
+    impossible, equal = (n > m) & (p > 0), n == m
+    fewer = jnp.minimum(n, m)
+    mean, failures = fewer * p, fewer * (1 - p) + (m - fewer)
+    shift = jnp.where(
+        equal,
+        m * (q - p),
+        product_minus(m, q, mean) - lax.stop_gradient(product_minus(fewer, p, mean)),
+    )
+    means = deviance(mean, m * q, shift) + deviance(failures, m * (1 - q), -shift)
+    matched = divide_or_zero(mean, m)
 
-    def log_change(k: Array, excess: Array) -> Array:
-        def failure_terms(trials: Array, expected: Array) -> Array:
-            ways = factorial_remainder(trials) - factorial_remainder(trials - k)
-            return ways - deviance(trials - k, expected, -excess)
+    def log_change(k: Array, excess: Array, log_mass: Array) -> Array:
+        return log_mass - binomial_log_mass(k, m, matched, excess)
 
-        return failure_terms(n, failures) - failure_terms(m, failures + extra)
-
-    spread = not_negative(binomial_expectation(log_change, n, Split.of(p)))
-    return jnp.where(impossible, jnp.inf, means + spread)
+    spread = not_negative(binomial_expectation(log_change, fewer, Split.of(p)))
+    return jnp.where(impossible, jnp.inf, means + jnp.where(equal, 0, spread))

@@ -16,10 +16,10 @@ from paddlejax.distribution._arguments import (
     check_rank,
     only_one,
 )
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling.categorical import categorical
-from paddlejax.distribution._special.exact import finite_or_zero
+from paddlejax.distribution._special.exact import Point, finite_or_zero
 from paddlejax.distribution._special.simplex import (
     log_softmax,
     proportions,

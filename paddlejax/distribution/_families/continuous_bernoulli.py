@@ -1,6 +1,6 @@
 """The continuous Bernoulli distribution."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from typing import ClassVar
 
 import jax
@@ -8,11 +8,16 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import PROBABILITY, Numbers, Shape
-from paddlejax.distribution._exponential_family import bregman_divergence
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import capped
-from paddlejax.distribution._special.logs import expm1, log_exprel, log_ratio
+from paddlejax.distribution._special.exact import Point, by_precision, capped, gauss_legendre
+from paddlejax.distribution._special.exprel import (
+    exprel_entropy,
+    exprel_mean,
+    exprel_variance,
+    log_exprel,
+)
+from paddlejax.distribution._special.logs import expm1, log_ratio
 from paddlejax.distribution._special.split import Split, logit
 
 
@@ -33,12 +38,12 @@ class ContinuousBernoulli(ScalarFamily):
     @property
     @statistic
     def mean(self) -> Array:
-        return _derivative(log_exprel)(self._slope)
+        return exprel_mean(self._slope)
 
     @property
     @statistic
     def variance(self) -> Array:
-        return _derivative(_derivative(log_exprel))(self._slope)
+        return exprel_variance(self._slope)
 
     @property
     @statistic
@@ -47,9 +52,7 @@ class ContinuousBernoulli(ScalarFamily):
 
     @statistic
     def entropy(self) -> Array:
-        falling = -abs(self._slope)
-        level, tangent = jax.jvp(log_exprel, (falling,), (falling,))
-        return level - tangent
+        return exprel_entropy(self._slope)
 
     @property
     def _inner_probs(self) -> Array:
@@ -88,14 +91,41 @@ class ContinuousBernoulli(ScalarFamily):
         return capped(jnp.where(level.q == 0, near + lax.stop_gradient(1 - near), near), 1)
 
 
-def _derivative(f: Callable[[Array], Array]) -> Callable[[Array], Array]:
-    return lambda x: jax.jvp(f, (x,), (jnp.ones_like(x),))[1]
-
-
 @closed_kl(ContinuousBernoulli)
 def _kl(p: ContinuousBernoulli, q: ContinuousBernoulli) -> Array:
     a, b = p._inner_probs, q._inner_probs
     step = log_ratio(b, a, b - a) + log_ratio(1 - a, 1 - b, b - a)
+    return _divergence(p._slope, q._slope, step)
+
+
+@jax.custom_jvp
+def _divergence(slope: Array, other: Array, step: Array) -> Array:
+    """The Bregman divergence of `log_exprel`: for a short step, an integral of the variance.
+
+    `step` is `other - slope`. Only the gradient needs `other` itself.
+    """
     # Mirrored so that the density falls, where the log-normaliser has no large linear part.
-    sign = jnp.where(p._slope > 0, -1, 1)
-    return bregman_divergence(log_exprel, (sign * p._slope,), (sign * q._slope,), (sign * step,))
+    start, step = -abs(slope), jnp.where(slope > 0, -step, step)
+    direct = log_exprel(start + step) - log_exprel(start) - step * exprel_mean(start)
+    integral = sum(weight * (1 - t) * variance for t, weight, variance in _variances(start, step))
+    return jnp.where(_is_short(start, step), step**2 * integral, direct)
+
+
+@_divergence.defjvp
+def _divergence_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    slope, other, step = primals
+    start, sign = -abs(slope), jnp.where(slope > 0, -1, 1)
+    direct = sign * (exprel_mean(start + sign * step) - exprel_mean(start))
+    integral = sum(weight * variance for _, weight, variance in _variances(start, sign * step))
+    rise = jnp.where(_is_short(start, step), step * integral, direct)
+    change = tangents[1] * rise - tangents[0] * (step * exprel_variance(slope))
+    return _divergence(slope, other, step), change
+
+
+def _is_short(start: Array, step: Array) -> Array:
+    return abs(step) < 0.3 * (3 - start)
+
+
+def _variances(start: Array, step: Array) -> Iterator[tuple[float, float, Array]]:
+    for t, weight in gauss_legendre(by_precision(start, 4, 8)).tolist():
+        yield t, weight, exprel_variance(start + t * step)

@@ -1,5 +1,7 @@
 """The Dirichlet distribution."""
 
+import functools
+from collections.abc import Callable
 from typing import ClassVar
 
 import jax
@@ -7,21 +9,33 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import POSITIVE, ROUNDING_ALLOWED, Numbers, Shape, check_rank
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling.gamma import gamma_proportions
-from paddlejax.distribution._special.exact import divide, divide_or_zero, finite_or_zero
+from paddlejax.distribution._special.exact import (
+    Point,
+    divide,
+    divide_or_zero,
+    finite_or_zero,
+    flat,
+)
 from paddlejax.distribution._special.masses import (
     gamma_entropy,
     gamma_log_density,
     log_scaled_share,
 )
-from paddlejax.distribution._special.simplex import proportion_deviance, proportions, rescaled
+from paddlejax.distribution._special.simplex import (
+    is_greatest,
+    proportion_deviance,
+    proportions,
+    rescaled,
+)
 from paddlejax.distribution._special.stirling import (
     digamma,
     digamma_remainder,
     factorial_remainder,
     remainder_divergence,
+    secant,
 )
 
 
@@ -63,7 +77,9 @@ class Dirichlet(Family, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
-        return dirichlet_entropy(self.concentration, -1)
+        total = self.concentration.sum(-1)
+        whole = gamma_entropy(total) + (self.event_shape[0] - 1) * digamma(total)
+        return flat(gamma_entropy, self.concentration).sum(-1) - whole
 
     @property
     def natural_parameters(self) -> Point:
@@ -95,59 +111,46 @@ class Dirichlet(Family, ExponentialFamily):
         return _log_density(self.concentration, x)
 
 
-def dirichlet_entropy(a: Array, axis: int) -> Array:
-    total = a.sum(axis)
-    whole = gamma_entropy(total) + (a.shape[axis] - 1) * digamma(total)
-    return gamma_entropy(a).sum(axis) - whole
+def _over_classes(term: Callable[[Array, Array, Array], Array], a: Array, x: Array) -> Array:
+    """`term(a, m - a, ln(m / a))` for each class, where `m` is `x` scaled to the sum of `a`."""
 
+    def of_class(a: Array, total: Array, x: Array, scaled: Array, excess: Array) -> Array:
+        return term(a, excess, log_scaled_share(a, total, x, scaled, excess))
 
-def dirichlet_kl(a: Array, b: Array, axis: int) -> Array:
-    """`KL(Dirichlet(a) || Dirichlet(b))`.
-
-    It is the deviance of the proportions, plus each class's `remainder_divergence`, less that of
-    the sums. Where one class dwarfs the rest, its term and the sums' nearly cancel. Their
-    difference is then read off a longer secant through the same midpoint.
-    """
-    positions = lax.broadcasted_iota(jnp.int32, a.shape, axis % a.ndim)
-    top = positions == a.argmax(axis, keepdims=True)
-    a_top, b_top, d_top = (jnp.where(top, x, 0).sum(axis) for x in (a, b, b - a))
-    a_rest, b_rest, d_rest = (jnp.where(top, 0, x).sum(axis) for x in (a, b, b - a))
-    share = jnp.maximum(a_rest / a_top, b_rest / b_top)
-    shortest = 2 * float(jnp.finfo(a.dtype).eps) ** (1 / 3)
-    stretch = lax.stop_gradient(shortest / jnp.clip(share, 1e-30, shortest))
-
-    def along(t: Array) -> Array:
-        return remainder_divergence(b_top + t * b_rest, a_top + t * a_rest, d_top + t * d_rest)
-
-    lesser = jnp.where(top, 0, remainder_divergence(b, a, b - a))
-    both = divide(along((1 - stretch) / 2) - along((1 + stretch) / 2), stretch)
-    return proportion_deviance(b, a, axis) + lesser.sum(axis) + both
-
-
-def _scaled_point(a: Array, x: Array) -> tuple[Array, Array]:
-    """`m - a` and `ln(m / a)`, where `m` is `x` scaled to the sum of `a`."""
-    a, x = jnp.broadcast_arrays(a, x)
-    scaled, excess = rescaled(x, a)
-    return excess, log_scaled_share(a, a.sum(-1, keepdims=True), x, scaled, excess)
+    return flat(of_class, a, a.sum(-1, keepdims=True), x, *rescaled(x, a))
 
 
 @jax.custom_jvp
 def _log_density(a: Array, x: Array) -> Array:
     total = a.sum(-1)
     whole = factorial_remainder(total) + (a.shape[-1] - 1) * jnp.log(total)
-    return gamma_log_density(a, *_scaled_point(a, x)).sum(-1) + whole
+    return _over_classes(gamma_log_density, a, x).sum(-1) + whole
 
 
 @_log_density.defjvp
 def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     (a, x), (da, dx) = primals, tangents
-    # Scaling x to the simplex changes its logarithm by nothing, but not the derivative of that.
+    own = _over_classes(lambda a, _, share: finite_or_zero(share) - digamma_remainder(a), a, x)
+    # Scaling x to the simplex changes its logarithm by nothing, but does change the derivative.
     total_x = x.sum(-1, keepdims=True)
-    log_share = finite_or_zero(_scaled_point(a, x)[1]) + (total_x - lax.stop_gradient(total_x))
-    by_a = log_share + (digamma_remainder(a.sum(-1, keepdims=True)) - digamma_remainder(a))
+    by_a = (
+        own + digamma_remainder(a.sum(-1, keepdims=True)) + (total_x - lax.stop_gradient(total_x))
+    )
     return _log_density(a, x), (da * by_a + dx * divide_or_zero(a - 1, x)).sum(-1)
 
 
 @closed_kl(Dirichlet)
 def _kl(p: Dirichlet, q: Dirichlet) -> Array:
-    return dirichlet_kl(p.concentration, q.concentration, -1)
+    """The deviance of the proportions, plus each `remainder_divergence`, less that of the sums."""
+    a, b = p.concentration, q.concentration
+    point, top = (b, a, b - a), is_greatest(a, -1)
+    of_top, of_rest = (
+        tuple(jnp.where(chosen, x, 0).sum(-1, keepdims=True) for x in point)
+        for chosen in (top, ~top)
+    )
+    start, end, length = secant(of_top, of_rest)
+    each = flat(
+        remainder_divergence, *jax.tree.map(functools.partial(jnp.where, top), start, point)
+    )
+    each = jnp.where(top, divide(each - flat(remainder_divergence, *end), length), each)
+    return proportion_deviance(b, a) + each.sum(-1)

@@ -7,10 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 
 from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.exact import Point, divide
 from paddlejax.distribution._special.logs import expm1, ratio_deviance
 
 

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma
 from paddlejax.distribution._special.exact import (
+    Point,
     divide,
     divide_or_zero,
     finite_or_zero,

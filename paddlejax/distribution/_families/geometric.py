@@ -7,11 +7,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from paddlejax.distribution._arguments import POSITIVE, Constraint, Numbers, Shape
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, discrete_quantile
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import bounded, divide, finite_or_zero
+from paddlejax.distribution._special.exact import Point, bounded, divide, finite_or_zero, times
 from paddlejax.distribution._special.logs import deviance, ratio_deviance
 from paddlejax.distribution._special.split import Split
 
@@ -91,13 +91,10 @@ class Geometric(ScalarFamily, ExponentialFamily):
         return Split.from_log(self._log_failures(k + 1)).complement()
 
     def _log_failures(self, k: Array) -> Array:
-        log_q = Split.of(self.probs).log_q
-        return jnp.where((k > 0) & (self.probs == 1), -jnp.inf, k * finite_or_zero(log_q))
+        return times(k, Split.of(self.probs).log_q)
 
 
 @closed_kl(Geometric)
 def _kl(p: Geometric, q: Geometric) -> Array:
     a, b = p.probs, q.probs
-    failures = deviance(1 - a, 1 - b, a - b)
-    scaled = jnp.where(failures == jnp.inf, jnp.inf, divide(finite_or_zero(failures), a))
-    return ratio_deviance(b, a, b - a) + scaled
+    return ratio_deviance(b, a, b - a) + times(divide(1.0, a), deviance(1 - a, 1 - b, a - b))

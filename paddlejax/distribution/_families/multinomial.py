@@ -16,9 +16,16 @@ from paddlejax.distribution._arguments import (
 )
 from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling import counts
-from paddlejax.distribution._special.exact import finite_or_zero
-from paddlejax.distribution._special.masses import multinomial_entropy
-from paddlejax.distribution._special.simplex import proportion_deviance, proportions, weights_kl
+from paddlejax.distribution._special.exact import times
+from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance
+from paddlejax.distribution._special.masses import binomial_expectation, too_wide_to_sum
+from paddlejax.distribution._special.simplex import (
+    is_greatest,
+    proportion_deviance,
+    proportions,
+    weights_kl,
+)
+from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import factorial_remainder
 
 
@@ -74,20 +81,37 @@ class Multinomial(Family):
         # A rounded mean must not pass a whole number that the true one falls short of.
         start = jnp.floor(self._trials * probs * (1 - 2 * jnp.finfo(self.dtype).eps))
         left = self._trials - start.sum(-1, keepdims=True)
-        classes = jnp.arange(self.event_shape[0])
 
         def award(state: tuple[Array, Array]) -> tuple[Array, Array]:
             mode, left = state
-            best = classes == (probs / (mode + 1)).argmax(-1, keepdims=True)
+            best = is_greatest(probs / (mode + 1), -1)
             # Only counts too large for the dtype leave more than one draw for each class.
-            step = jnp.clip(left // len(classes), 1, left)
+            step = jnp.clip(left // self.event_shape[0], 1, left)
             return mode + best * step, left - step
 
         return lax.while_loop(lambda state: (state[1] > 0).any(), award, (start, left))[0]
 
     @statistic
     def entropy(self) -> Array:
-        return multinomial_entropy(self._trials[..., 0], proportions(self._weights))
+        """A sum over each class's binomial, less the remainder of `total_count!`.
+
+        The likeliest class takes that off term by term, which keeps a tiny entropy's digits.
+        """
+        # With the classes first, the long batch axis is the one that gets vectorised.
+        odds = Split(*(jnp.moveaxis(x, -1, 0) for x in proportions(self._weights)))
+        n = jnp.broadcast_to(self._trials[..., 0], odds.p.shape)
+        likeliest, whole = is_greatest(odds.p, 0), factorial_remainder(n)
+
+        def term(k: Array, excess: Array, _: Array) -> Array:
+            remainder = factorial_remainder(k) - jnp.where(likeliest, whole, 0)
+            return jnp.where(likeliest & (k == n), 0, remainder) + deviance(k, n * odds.p, excess)
+
+        wide = too_wide_to_sum(n * odds.p)
+        mean = jnp.where(wide, n * odds.p, 1)
+        own = jnp.log(mean) / 2 + HALF_LOG_2PI + 1 / mean / 12
+        limit = jnp.where(likeliest, odds.log_p / 2 + odds.q / mean / 12, own)
+        limit += odds.q * (0.5 + (odds.p - 2) / mean / 12)
+        return jnp.where(wide, limit, binomial_expectation(term, n, odds)).sum(0)
 
     @property
     def _trials(self) -> Array:
@@ -113,6 +137,4 @@ class Multinomial(Family):
 @closed_kl(Multinomial)
 def _kl(p: Multinomial, q: Multinomial) -> Array:
     n = p._trials[..., 0]
-    per_draw = weights_kl(p._weights, q._weights)
-    impossible = (n != q.total_count) | ((per_draw == jnp.inf) & (n > 0))
-    return jnp.where(impossible, jnp.inf, n * finite_or_zero(per_draw))
+    return jnp.where(n == q.total_count, times(n, weights_kl(p._weights, q._weights)), jnp.inf)

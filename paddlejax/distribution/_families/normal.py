@@ -8,13 +8,13 @@ from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from paddlejax.distribution._arguments import Numbers, Shape
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._families.location_scale import LocationScale
 from paddlejax.distribution._family import closed_kl, statistic
-from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.exact import Point, divide
+from paddlejax.distribution._special.exprel import log_exprel
 from paddlejax.distribution._special.logs import (
     HALF_LOG_2PI,
-    log_exprel,
     log_minus,
     positive_exp,
     ratio_deviance,

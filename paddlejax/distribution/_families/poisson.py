@@ -9,11 +9,17 @@ import jax.numpy as jnp
 from jax import Array
 
 from paddlejax.distribution._arguments import NONNEGATIVE, Numbers, Shape
-from paddlejax.distribution._exponential_family import ExponentialFamily, Point
+from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, discrete_quantile
 from paddlejax.distribution._sampling import counts
-from paddlejax.distribution._special.exact import by_precision, finite_or_zero, polynomial, rounded
+from paddlejax.distribution._special.exact import (
+    Point,
+    by_precision,
+    finite_or_zero,
+    polynomial,
+    rounded,
+)
 from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance, log
 from paddlejax.distribution._special.masses import poisson_log_mass
 from paddlejax.distribution._special.split import Split

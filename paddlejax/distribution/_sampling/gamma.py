@@ -9,9 +9,9 @@ from jax import Array
 from paddlejax.distribution._arguments import Shape
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.rejection import rejection_sample
-from paddlejax.distribution._special.logs import deviance, deviance_from_log
-from paddlejax.distribution._special.stirling import factorial_remainder
-from paddlejax.distribution._special.tails import gamma_tails
+from paddlejax.distribution._special.exact import flat
+from paddlejax.distribution._special.logs import deviance_from_log
+from paddlejax.distribution._special.tails import gamma_drift
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -52,16 +52,5 @@ def _gamma_jvp(
     """The draw moves so that its cdf stays where it is (Figurnov, Mohamed and Mnih)."""
     key, a = primals
     body, log_shrink = gamma(shape, key, a)
-    x, log_x = body * jnp.exp(log_shrink), jnp.log(body) + log_shrink
-
-    def lesser_tail(a: Array) -> tuple[Array, Array]:
-        tails = gamma_tails(a, x, log_x, x - a)
-        upper = tails.p > 0.5
-        return tails.flipped(upper).log_p, upper
-
-    log_tail, change, upper = jax.jvp(lesser_tail, (a,), (jnp.ones_like(a),), has_aux=True)
-    gap = jnp.where(x > 1, deviance(a, x, x - a), x - a - a * (log_x - jnp.log(a)))
-    # The tail over the density of ln x, which is a exp(-gap - remainder).
-    width = jnp.exp(log_tail + gap + factorial_remainder(a)) / a
-    slope = jnp.where(upper, change, -change) * width
-    return (body, log_shrink), (jnp.zeros_like(body), slope * tangents[1])
+    drift = flat(gamma_drift, a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
+    return (body, log_shrink), (jnp.zeros_like(body), drift * tangents[1])

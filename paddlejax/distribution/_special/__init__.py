@@ -6,6 +6,7 @@ many functions take a difference beside its two operands, which may have been ro
 
 - `exact`: sums, products and quotients that keep their digits and their range.
 - `logs`: logarithms of ratios, and the deviance `x ln(x / m) + m - x`.
+- `exprel`: `ln((exp(t) - 1) / t)` and its derivatives.
 - `split`: a probability with its complement and both logarithms.
 - `stirling`: what is left of `ln Γ` and `ψ` after their leading terms.
 - `masses`: log masses and densities in Loader's form, and sums over a binomial's support.

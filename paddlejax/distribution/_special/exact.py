@@ -1,13 +1,15 @@
 """Sums, products and quotients that keep their digits and their range."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 Operand = Array | float
+Point = tuple[Array, ...]
 _T = TypeVar("_T")
 
 
@@ -22,6 +24,19 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
     return total
+
+
+def gauss_legendre(count: int) -> np.ndarray:
+    """A quadrature rule on `[0, 1]`, with a node and its weight in each row."""
+    nodes, weights = np.polynomial.legendre.leggauss(count)
+    return np.stack([nodes + 1, weights], -1) / 2
+
+
+def flat(elementwise: Callable[..., Array], *arrays: Array) -> Array:
+    """`elementwise(*arrays)` in one long loop. On a CPU, XLA does not vectorise a short last axis."""
+    arrays = tuple(jnp.broadcast_arrays(*arrays))
+    result = elementwise(*lax.optimization_barrier([array.ravel() for array in arrays]))
+    return lax.optimization_barrier(result).reshape(arrays[0].shape)
 
 
 def rounded(x: Array) -> Array:
@@ -50,6 +65,11 @@ def finite_or_zero(x: Array) -> Array:
     return jnp.where(jnp.isfinite(x), x, 0)
 
 
+def times(weight: Array, x: Array) -> Array:
+    """`weight * x` for a weight that is not negative, where 0 times infinity is 0."""
+    return jnp.where(jnp.isinf(x) & (weight > 0), x, weight * finite_or_zero(x))
+
+
 def bounded(x: Array) -> Array:
     """`x`, held to the finite floats."""
     return jnp.clip(x, jnp.finfo(x.dtype).min, jnp.finfo(x.dtype).max)
@@ -74,12 +94,16 @@ def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
+@jax.jit
 def product_minus(a: Array, b: Array, c: Array) -> Array:
     """`a * b - c` with the product unrounded, so that it is accurate when the two nearly cancel."""
     small = float(jnp.finfo(a.dtype).tiny) ** 0.5
     # The low half of a tiny factor would be flushed to zero.
-    scale = jnp.where(abs(a) < small, 2.0**30, jnp.where(abs(b) < small, 2.0**-30, 1.0))
-    (a_high, a_low), (b_high, b_low) = _halves(a * scale), _halves(b / scale)
+    scale, unscale = (
+        jnp.where(abs(a) < small, factor, jnp.where(abs(b) < small, 1 / factor, 1.0))
+        for factor in (2.0**30, 2.0**-30)
+    )
+    (a_high, a_low), (b_high, b_low) = _halves(a * scale), _halves(b * unscale)
     total = rounded(a_high * b_high - c)
     total = rounded(total + a_high * b_low)
     return rounded(total + a_low * b_high) + a_low * b_low

@@ -4,10 +4,11 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from paddlejax.distribution._special.exact import (
     Operand,
+    Point,
     by_precision,
     divide,
     divide_or_zero,
@@ -47,17 +48,27 @@ log.defjvps(lambda dx, out, x: dx * divide_or_zero(1.0, x))
 
 
 @jax.custom_jvp
+@jax.jit
 def log_ratio(n: Array, m: Array, difference: Operand) -> Array:
-    """`ln(n / m)`, given `n - m`. Accurate near 1, and where the ratio itself would overflow."""
-    tiny = float(jnp.finfo(n.dtype).tiny)
-    gap, lesser = jnp.abs(difference), jnp.minimum(n, m)
-    excess = gap / lesser
-    overflows = excess == jnp.inf
-    size = jnp.log1p(
-        jnp.where(overflows, rounded(gap * jnp.full_like(n, tiny)) / lesser - 1, excess)
+    """`ln(n / m)`, given `n - m`. Accurate near 1, and where the ratio itself would overflow.
+
+    The bit patterns give the power of 2 nearest to the ratio, and the atanh series gives the rest.
+    """
+    width, integer = jnp.finfo(n.dtype).nmant, by_precision(n, jnp.int32, jnp.int64)
+    n_bits, m_bits, one = (
+        lax.bitcast_convert_type(x, integer) for x in (n, m, jnp.ones((), n.dtype))
     )
-    size = jnp.where(lesser == 0, jnp.inf, jnp.where(overflows, size - math.log(tiny), size))
-    return jnp.where(difference < 0, -size, size)
+    power = (n_bits - m_bits + 2 ** (width - 1)) >> width
+    shift = (m_bits & -(2**width)) - one
+    above = lax.bitcast_convert_type(n_bits - shift - (power << width), n.dtype)
+    below = lax.bitcast_convert_type(m_bits - shift, n.dtype)
+    gap = jnp.where(power == 0, difference, above - below)
+    twice = gap / jnp.where(power == 0, m + gap / 2, below + gap / 2)
+    rest = twice * polynomial(
+        [0.25**k / (2 * k + 1) for k in range(by_precision(n, 5, 11))], twice**2
+    )
+    regular = (jnp.minimum(n, m) > 0) & (jnp.maximum(n, m) < jnp.inf)
+    return jnp.where(regular, power.astype(n.dtype) * math.log(2) + rest, difference * jnp.inf)
 
 
 log_ratio.defjvps(
@@ -72,6 +83,7 @@ def deviance(x: Array, m: Array, excess: Array) -> Array:
     return deviance_from_log(x, excess, log_ratio(m, x, excess))
 
 
+@jax.jit
 def deviance_from_log(x: Operand, excess: Array, log_m_over_x: Array) -> Array:
     """The deviance, given `m - x` and `ln(m / x)`."""
     near = (abs(log_m_over_x) < 0.5) & (x > 0)
@@ -106,22 +118,22 @@ def exp_series(t: Array) -> Array:
 exp_series.defjvps(lambda dt, out, t: dt * (t + out))
 
 
-def log_exprel(t: Array) -> Array:
-    """`ln((exp(t) - 1) / t)`, which is 0 at 0."""
-    near = abs(t) < 2
-    half = jnp.where(near, t, 0) / 2
-    terms = [1 / math.factorial(power) for power in range(3, by_precision(t, 15, 23), 2)]
-    series = half + jnp.log1p(half**2 * polynomial(terms, half**2))
-    size = abs(jnp.where(near, 2, t))
-    return jnp.where(near, series, jnp.maximum(t, 0) + jnp.log1p(-jnp.exp(-size)) - jnp.log(size))
-
-
+@jax.custom_jvp
+@jax.jit
 def log1p_square(x: Array, scale: Array) -> Array:
     """`ln(1 + (x / scale)²)`, even where the square would overflow."""
-    beyond = abs(x) > scale
-    greater = jnp.where(beyond, abs(x), scale)
-    inner = jnp.log1p(divide(jnp.where(beyond, scale, x), greater) ** 2)
-    return inner + jnp.where(beyond, 2 * log_ratio(greater, scale, greater - scale), 0)
+    huge = abs(x) * 1e-10 > scale
+    square = divide(jnp.where(huge, 0, x), scale) ** 2
+    n, m = jnp.where(huge, abs(x), 1 + square), jnp.where(huge, scale, 1)
+    return log_ratio(n, m, jnp.where(huge, n, square)) * jnp.where(huge, 2, 1)
+
+
+@log1p_square.defjvp
+def _log1p_square_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    (x, scale), (dx, dscale) = primals, tangents
+    unit = lax.stop_gradient(1 / jnp.maximum(abs(x), scale))
+    share = 2 * (x * unit) / ((x * unit) ** 2 + (scale * unit) ** 2)
+    return log1p_square(x, scale), dx * (share * unit) - dscale * divide(share * (x * unit), scale)
 
 
 @jax.custom_jvp

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._special.exact import by_precision, product_minus, two_sum
-from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance, exp_series, log, log_ratio
+from paddlejax.distribution._special.logs import deviance, exp_series, log, log_ratio
 from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import digamma_remainder, factorial_remainder
 
@@ -17,6 +17,7 @@ def poisson_log_mass(k: Array, mean: Array, excess: Array) -> Array:
     return -deviance(k, mean, excess) - factorial_remainder(k)
 
 
+@jax.jit
 def binomial_log_mass(k: Array, n: Array, p: Array, excess: Array) -> Array:
     """`ln P(k)`, given `n p - k`."""
     ways = factorial_remainder(n) - factorial_remainder(k) - factorial_remainder(n - k)
@@ -51,8 +52,8 @@ def log_scaled_share(a: Array, scale: Array, x: Array, product: Array, excess: A
     return jnp.where(product == 0, by_parts, log_ratio(product, a, excess))
 
 
-def binomial_expectation(f: Callable[[Array, Array], Array], n: Array, odds: Split) -> Array:
-    """The mean of `f(k, n p - k)` over a binomial, in a fixed number of terms.
+def binomial_expectation(f: Callable[[Array, Array, Array], Array], n: Array, odds: Split) -> Array:
+    """The mean of `f(k, n p - k, ln P(k))` over a binomial, in a fixed number of terms.
 
     A narrow binomial is summed whole. A wide one is so smooth that a stride of about half its
     standard deviation gives the same sum.
@@ -69,8 +70,9 @@ def binomial_expectation(f: Callable[[Array, Array], Array], n: Array, odds: Spl
         wanted = start + index * stride
         k = jnp.minimum(wanted, n)
         excess = product_minus(n, p, k)
-        weight = jnp.where(wanted <= n, jnp.exp(binomial_log_mass(k, n, p, excess)), 0)
-        value = f(jnp.where(mirrored, n - k, k), jnp.where(mirrored, -excess, excess))
+        log_mass = binomial_log_mass(k, n, p, excess)
+        weight = jnp.where(wanted <= n, jnp.exp(log_mass), 0)
+        value = f(jnp.where(mirrored, n - k, k), jnp.where(mirrored, -excess, excess), log_mass)
         return (sums[0] + weight, sums[1] + weight * jnp.where(weight > 0, value, 0)), None
 
     zero = jnp.zeros_like(n * p)
@@ -78,25 +80,6 @@ def binomial_expectation(f: Callable[[Array, Array], Array], n: Array, odds: Spl
     return total / mass
 
 
-def multinomial_entropy(n: Array, odds: Split) -> Array:
-    """The entropy of `n` draws, where `odds` has the classes on its last axis.
-
-    It is a sum over each class's binomial, less the remainder of `n!`. The likeliest class takes
-    that off term by term, which keeps a tiny entropy's digits.
-    """
-    n = jnp.broadcast_to(n[..., None], odds.p.shape)
-    likeliest = jnp.arange(n.shape[-1]) == odds.p.argmax(-1, keepdims=True)
-    whole = factorial_remainder(n)
-
-    def term(k: Array, excess: Array) -> Array:
-        remainder = factorial_remainder(k) - jnp.where(likeliest, whole, 0)
-        return jnp.where(likeliest & (k == n), 0, remainder) + deviance(k, n * odds.p, excess)
-
-    wide = n * odds.p > by_precision(n, 500, 1e6)
-    mean, p, q = jnp.where(wide, n * odds.p, 1), odds.p, odds.q
-    limit = jnp.where(
-        likeliest,
-        (odds.log_p + q / mean / 6) / 2,
-        jnp.log(mean) / 2 + HALF_LOG_2PI + 1 / mean / 12,
-    ) + q * (0.5 + (p - 2) / mean / 12)
-    return jnp.where(wide, limit, binomial_expectation(term, n, odds)).sum(-1)
+def too_wide_to_sum(spread: Array) -> Array:
+    """Whether an expansion in `1 / spread` gives a count's entropy better than a sum does."""
+    return spread > by_precision(spread, 500, 1e6)

@@ -7,8 +7,10 @@ from jax import Array, lax
 from paddlejax.distribution._special.exact import (
     divide,
     finite_or_zero,
+    flat,
     product_minus,
     rounded,
+    times,
     two_sum,
 )
 from paddlejax.distribution._special.logs import deviance, deviance_from_log, exp_series, log_ratio
@@ -23,24 +25,29 @@ def proportions(weights: Array) -> Split:
     return Split.of(divide(jnp.where(dominant, others, weights), total)).flipped(dominant)
 
 
-def rescaled(weights: Array, x: Array, axis: int = -1) -> tuple[Array, Array]:
+def is_greatest(x: Array, axis: int) -> Array:
+    """True at the first greatest entry along an axis, and nowhere else."""
+    positions = lax.broadcasted_iota(jnp.int32, x.shape, axis % x.ndim)
+    return positions == x.argmax(axis, keepdims=True)
+
+
+def rescaled(weights: Array, x: Array) -> tuple[Array, Array]:
     """`m`, the weights scaled to the sum of `x`, and an accurate `m - x`."""
-    total = weights.sum(axis, keepdims=True)
-    scale = divide(x.sum(axis, keepdims=True), total)
-    excess = product_minus(weights, scale, x)
+    total = weights.sum(-1, keepdims=True)
+    scale = divide(x.sum(-1, keepdims=True), total)
+    excess = flat(product_minus, weights, scale, x)
     # The excesses must sum to 0. What they do sum to is the rounding of the scale.
-    error = lax.stop_gradient(excess.sum(axis, keepdims=True) * divide(weights, total))
+    error = lax.stop_gradient(excess.sum(-1, keepdims=True) * divide(weights, total))
     return weights * scale, excess - error
 
 
-def proportion_deviance(x: Array, weights: Array, axis: int = -1) -> Array:
+def proportion_deviance(x: Array, weights: Array) -> Array:
     """The sum of `x`, times the KL divergence from its proportions to those of `weights`."""
-    return deviance(x, *rescaled(weights, x, axis)).sum(axis)
+    return flat(deviance, x, *rescaled(weights, x)).sum(-1)
 
 
 def weights_kl(p: Array, q: Array) -> Array:
-    total = proportion_deviance(p, q)
-    return jnp.where(total == jnp.inf, jnp.inf, divide(finite_or_zero(total), p.sum(-1)))
+    return times(divide(1.0, p.sum(-1)), proportion_deviance(p, q))
 
 
 @jax.custom_jvp

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from paddlejax.distribution._special.exact import by_precision, divide, polynomial
+from paddlejax.distribution._special.exact import Point, by_precision, divide, polynomial
 from paddlejax.distribution._special.logs import (
     HALF_LOG_2PI,
     deviance,
@@ -42,6 +42,7 @@ _DOUBLE = (
 
 
 @jax.custom_jvp
+@jax.jit
 def factorial_remainder(a: Array) -> Array:
     """`ln a! - (a ln a - a)`, which is `h(a) + ln a`, and 0 at 0."""
     step = a * _log1p_reciprocal(a) - 1
@@ -53,6 +54,7 @@ factorial_remainder.defjvps(lambda da, out, a: da * (_log1p_reciprocal(a) - _shi
 
 
 @jax.custom_jvp
+@jax.jit
 def digamma_remainder(a: Array) -> Array:
     """`ψ(a) - ln a`, which is `h'(a)`."""
     return -log1p_gap(1 / a) - _shifted_slope(a)
@@ -66,6 +68,7 @@ def digamma(a: Array) -> Array:
 
 
 @jax.custom_jvp
+@jax.jit
 def remainder_divergence(b: Array, a: Array, d: Array) -> Array:
     """`h(b) - h(a) - d h'(a)`, given `d = b - a`. With `deviance(b, a)`, it is that of `ln Γ`."""
     v, w = 1 / (a + 1), 1 / (b + 1)
@@ -80,6 +83,7 @@ def remainder_divergence(b: Array, a: Array, d: Array) -> Array:
     )
 
 
+@jax.jit
 def _slope_difference(b: Array, a: Array, d: Array) -> Array:
     """`h'(b) - h'(a)`, given `d = b - a`."""
     v, w = 1 / (a + 1), 1 / (b + 1)
@@ -97,6 +101,23 @@ remainder_divergence.defjvps(
 )
 
 
+def secant(top: Point, rest: Point) -> tuple[Point, Point, Array]:
+    """Two points and a length, for the change in `remainder_divergence` from `top` to `top + rest`.
+
+    Each point is its `(b, a, d)`. The change is the difference at the two points, over the length.
+    If `rest` is tiny they lie further apart than it, about the same middle, so as not to cancel.
+    """
+    shortest = 2 * float(jnp.finfo(top[0].dtype).eps) ** (1 / 3)
+    share = jnp.maximum(rest[0] / top[0], rest[1] / top[1])
+    length = lax.stop_gradient(shortest / jnp.clip(share, 1e-30, shortest))
+    start, end = (
+        tuple(x + t * dx for x, dx in zip(top, rest, strict=True))
+        for t in [(1 - length) / 2, (1 + length) / 2]
+    )
+    return start, end, length
+
+
+@jax.jit
 def log_rising(a: Array, n: Array) -> Array:
     """`ln Γ(a + n) - ln Γ(a)`, with an error in proportion to `n`."""
     v, w = 1 / (a + 1), 1 / (a + n + 1)
@@ -120,12 +141,14 @@ def _log1p_reciprocal(a: Array) -> Array:
     return jnp.log1p(divide(1.0, jnp.where(a == 0, 1, a)))
 
 
+@jax.jit
 def _shifted_slope(a: Array) -> Array:
     """`-h'(a + 1)`."""
     v = 1 / (a + 1)
     return v * polynomial([0.5, *(k * c for k, c in enumerate(_coefficients(a)) if k)], v)
 
 
+@jax.jit
 def _times_curvature(d: Array, a: Array) -> Array:
     """`d h''(a)`, which may be in range when `h''(a)` is not."""
     v = 1 / (a + 1)

@@ -10,22 +10,34 @@ from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 
-from paddlejax.distribution._special.exact import by_precision, finite_or_zero
+from paddlejax.distribution._special.exact import (
+    by_precision,
+    divide,
+    finite_or_zero,
+    gauss_legendre,
+)
 from paddlejax.distribution._special.logs import deviance, expm1, expm1_gap, log1p_gap, log_ratio
 from paddlejax.distribution._special.masses import beta_excess
 from paddlejax.distribution._special.split import Split, choose
-from paddlejax.distribution._special.stirling import factorial_remainder, log_rising
+from paddlejax.distribution._special.stirling import (
+    digamma_remainder,
+    factorial_remainder,
+    log_rising,
+)
+
+# Terms of each series, in float32 and in float64.
+_GAMMA_TERMS, _BETA_TERMS = (11, 19), (22, 50)
 
 
+@jax.jit
 def gamma_tails(a: Array, x: Array, log_x: Array, excess: Array) -> Split:
     """`P(a, x)` and `Q(a, x)`, given `ln x` and `x - a`."""
     a, x, log_x, excess = jnp.broadcast_arrays(a, x, log_x, excess)
     small = x <= 1
     log_factor = -log_rising(jnp.ones_like(a), a)
-    series = _series(a, log_x, log_factor, jnp.zeros_like(x), jnp.where(small, x, 0), (11, 19))
+    series = _series(a, log_x, log_factor, jnp.zeros_like(x), jnp.where(small, x, 0), _GAMMA_TERMS)
 
     largest = jnp.finfo(x.dtype).max
     a, x = jnp.where(small, 2, a), jnp.where(small, 2, jnp.minimum(x, largest))
@@ -34,6 +46,26 @@ def gamma_tails(a: Array, x: Array, log_x: Array, excess: Array) -> Split:
     return choose(small, series, _integral(log_density, excess, x, lambda t: x * expm1_gap(t)))
 
 
+@jax.jit
+def gamma_drift(a: Array, x: Array, log_x: Array) -> Array:
+    """`∂ ln x / ∂a` while `P(a, x)` stays fixed. The density cancels, so nothing underflows."""
+    small = x <= 1
+    near, remainder = jnp.where(small, x, 0), digamma_remainder(a + 1)
+    score = log_x - jnp.log1p(a) - remainder
+    term, series = jnp.ones_like(near), divide(-score, a)
+    for n in range(1, by_precision(x, *_GAMMA_TERMS) + 1):
+        term, reciprocal = term * near * (-1 / n), 1 / (a + n)
+        series -= term * reciprocal * (score + divide(n * reciprocal, a))
+
+    a, x = jnp.where(small, 2, a), jnp.where(small, 2, x)
+    centred = log_ratio(x, a, x - a) - digamma_remainder(a)
+    end, fall = _reach(x - a, x, lambda t: x * expm1_gap(t))
+    rule = gauss_legendre(by_precision(x, 12, 48)).tolist()
+    integral = sum(weight * (centred + end * t) * jnp.exp(-fall(end * t)) for t, weight in rule)
+    return jnp.where(small, series * jnp.exp(near), integral * end)
+
+
+@jax.jit
 def beta_tails(a: Array, b: Array, point: Split) -> Split:
     """`I_x(a, b)` and its complement, where `point` splits 1 at `x`."""
     mirrored = point.p > 0.5
@@ -45,7 +77,7 @@ def beta_tails(a: Array, b: Array, point: Split) -> Split:
     log_choices = log_rising(greater + 1, lesser) - log_rising(jnp.ones_like(a), lesser)
     log_factor = log_choices - log_ratio(a + b, b, a)
     near_x = jnp.where(small, x, 0)
-    series = _series(a, log_x, log_factor, near_x, b * near_x, (22, 50))
+    series = _series(a, log_x, log_factor, near_x, b * near_x, _BETA_TERMS)
 
     a, b, x = jnp.where(small, 4, a), jnp.where(small, 4, b), jnp.where(small, 0.5, x)
     total, excess = a + b, beta_excess(a, b, x)
@@ -83,8 +115,22 @@ def _integral(
     log_density: Array, slope: Array, curvature: Array, bend: Callable[[Array], Array]
 ) -> Split:
     """The tails at 0 of a density that is `exp(log_density - slope t - bend(t))` at `t`."""
-    depth = 2 - math.log(jnp.finfo(slope.dtype).eps)
-    upper = slope >= 0
+    end, fall = _reach(slope, curvature, bend)
+
+    @jax.checkpoint
+    def add(total: Array, rule: Array) -> tuple[Array, None]:
+        return total + rule[1] * jnp.exp(-fall(end * rule[0])), None
+
+    rule = jnp.asarray(gauss_legendre(by_precision(slope, 18, 48)), slope.dtype)
+    total, _ = lax.scan(add, jnp.zeros_like(slope), rule)
+    return Split.from_log(log_density + jnp.log(total * abs(end))).flipped(end > 0)
+
+
+def _reach(
+    slope: Array, curvature: Array, bend: Callable[[Array], Array]
+) -> tuple[Array, Callable[[Array], Array]]:
+    """Where, downhill from 0, the density becomes negligible; and the fall of its logarithm."""
+    depth = -math.log(jnp.finfo(slope.dtype).eps)
     # Where the slope is steeper than this, the density is 0 anyway.
     steepest = float(jnp.finfo(slope.dtype).max) ** 0.75
     slope = jnp.clip(slope, -steepest, steepest)
@@ -95,17 +141,8 @@ def _integral(
     def refine(end: Array, _: None) -> tuple[Array, None]:
         """Newton's step towards `fall(end) = depth`, on logarithmic axes."""
         value, growth = lax.stop_gradient(jax.jvp(fall, (end,), (end,)))
-        return end * (depth / value) ** (value / growth), None
+        return end * jnp.exp(jnp.log(depth / value) * (value / growth)), None
 
-    reach = abs(slope) + jnp.hypot(slope, jnp.sqrt(curvature) * math.sqrt(2 * depth))
-    end = lax.stop_gradient(jnp.where(upper, 2 * depth, -2 * depth) / reach)
-    end = lax.stop_gradient(lax.scan(refine, end, length=2)[0])
-
-    @jax.checkpoint
-    def add(total: Array, rule: Array) -> tuple[Array, None]:
-        return total + rule[1] * jnp.exp(-fall(end * rule[0])), None
-
-    nodes, weights = np.polynomial.legendre.leggauss(by_precision(slope, 18, 48))
-    rule = jnp.asarray(np.stack([nodes + 1, weights], -1) / 2, slope.dtype)
-    total, _ = lax.scan(add, jnp.zeros_like(slope), rule)
-    return Split.from_log(log_density + jnp.log(total * abs(end))).flipped(upper)
+    steepness = abs(slope) + jnp.hypot(slope, jnp.sqrt(curvature) * math.sqrt(2 * depth))
+    parabolic = lax.stop_gradient(jnp.where(slope >= 0, 2 * depth, -2 * depth) / steepness)
+    return lax.stop_gradient(lax.scan(refine, parabolic, length=2)[0]), fall

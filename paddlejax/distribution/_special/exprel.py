@@ -1,0 +1,70 @@
+"""`ln((exp(t) - 1) / t)` and its derivatives.
+
+They are the log-normaliser, mean, variance and entropy of the density in proportion to `exp(t x)`
+on `[0, 1]`. Near 0 each is a series in `t²`.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from fractions import Fraction
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from paddlejax.distribution._special.exact import by_precision, polynomial
+
+_NEAR = 2
+
+
+@jax.custom_jvp
+@jax.jit
+def log_exprel(t: Array) -> Array:
+    near, size = abs(t) < _NEAR, jnp.maximum(abs(t), _NEAR)
+    series = t / 2 + t * t * _series(t, lambda power: 1)
+    return jnp.where(near, series, jnp.maximum(t, 0) + jnp.log((1 - jnp.exp(-size)) / size))
+
+
+@jax.custom_jvp
+@jax.jit
+def exprel_mean(t: Array) -> Array:
+    near, size = abs(t) < _NEAR, jnp.maximum(abs(t), _NEAR)
+    lesser = 1 / size - 1 / (jnp.exp(size) - 1)
+    return jnp.where(
+        near, 0.5 + t * _series(t, lambda power: power), jnp.where(t < 0, lesser, 1 - lesser)
+    )
+
+
+@jax.jit
+def exprel_variance(t: Array) -> Array:
+    near = abs(t) < _NEAR
+    size = jnp.where(near, _NEAR, abs(t))
+    decay = jnp.exp(-size)
+    series = _series(jnp.where(near, t, 0), lambda power: power * (power - 1))
+    return jnp.where(near, series, 1 / size**2 - decay / (1 - decay) ** 2)
+
+
+@jax.custom_jvp
+def exprel_entropy(t: Array) -> Array:
+    falling = -abs(t)
+    far = log_exprel(falling) - falling * exprel_mean(falling)
+    return jnp.where(abs(t) < _NEAR, t * t * _series(t, lambda power: 1 - power), far)
+
+
+log_exprel.defjvps(lambda dt, out, t: dt * exprel_mean(t))
+exprel_mean.defjvps(lambda dt, out, t: dt * exprel_variance(t))
+exprel_entropy.defjvps(lambda dt, out, t: dt * (-t * exprel_variance(t)))
+
+
+def _series(t: Array, weight: Callable[[int], int]) -> Array:
+    """`Σ weight(n) B_n t^(n - 2) / (n n!)` over even `n`, where `B` are Bernoulli's numbers."""
+    powers = range(2, by_precision(t, 19, 39), 2)
+    terms = [float(weight(n) * _bernoulli(n) / (n * math.factorial(n))) for n in powers]
+    return polynomial(terms, t * t)
+
+
+@functools.cache
+def _bernoulli(n: int) -> Fraction:
+    earlier = sum(math.comb(n + 1, k) * _bernoulli(k) for k in range(n))
+    return Fraction(int(n == 0) - earlier, n + 1)

@@ -1,0 +1,39 @@
+"""The samplers of `jax.random`, and the timing that all JAX libraries' distributions share."""
+
+import jax
+import jax.numpy as jnp
+
+from scripts.benchmarks import distribution_inputs, inputs
+
+
+def timed_closed_form(build, kl, family, op, shape):
+    arrays = [jnp.asarray(x) for x in distribution_inputs.arguments(family, op, shape)]
+    compiled = jax.jit(lambda arrays: distribution_inputs.evaluate(build, kl, op, arrays))
+
+    def run():
+        return compiled(arrays).block_until_ready()
+
+    return run, {"check": inputs.fingerprint(run())}
+
+
+def timed_draws(draw, family, shape, with_gradient):
+    """`draw(key, *parameters)`, or the gradient of its sum in the first parameter."""
+    parameters = [jnp.asarray(x) for x in distribution_inputs.arguments(family, "sample", shape)]
+    gradient = jax.grad(lambda *arguments: draw(*arguments).sum(), 1)
+    compiled, key = jax.jit(gradient if with_gradient else draw), jax.random.key(0)
+
+    def run():
+        return compiled(key, *parameters).block_until_ready()
+
+    return run, {"check": distribution_inputs.moments(run())}
+
+
+def draws(family, shape, count, with_gradient):
+    draw = {
+        "Gamma": lambda key, a, rate: jax.random.gamma(key, a) / rate,
+        "Dirichlet": jax.random.dirichlet,
+        "Poisson": jax.random.poisson,
+        "Binomial": jax.random.binomial,
+        "Categorical": lambda key, x: jax.random.categorical(key, x, shape=(*count, *shape[:-1])),
+    }[family]
+    return timed_draws(draw, family, shape, with_gradient)
