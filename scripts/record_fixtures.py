@@ -1,4 +1,4 @@
-"""Record real Paddle's and torch's answers into `tests/fixtures`, each in its own environment."""
+"""Record the answers of real Paddle, torch and mpmath into `tests/fixtures`."""
 
 import subprocess
 
@@ -9,7 +9,10 @@ if __name__ == "__main__":
         ("paddle", "paddle_transforms"),
         ("paddle", "paddle_layers"),
         ("paddle", "paddle_resnets"),
+        ("paddle", "paddle_distributions"),
         ("torch", "torch_sgd"),
+        (None, "mpmath_grid"),
     ]:
-        command = [environments.peer(peer), "-m", f"scripts.fixtures.{module}"]
+        python = environments.peer(peer) if peer else environments.project("dev")
+        command = [python, "-m", f"scripts.fixtures.{module}"]
         subprocess.run(command, cwd=environments.ROOT, check=True)

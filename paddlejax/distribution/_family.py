@@ -198,4 +198,4 @@ def _spoiled(result: Array, valid: Array, event_rank: int = 0) -> Array:
     valid = jnp.expand_dims(valid, tuple(range(-event_rank, 0)))
     if not is_inexact(result):
         return jnp.where(valid, result, -1)
-    return result * jnp.where(valid, 1, jnp.nan).astype(result.dtype)
+    return jnp.where(valid, result * jnp.where(valid, 1, jnp.nan).astype(result.dtype), jnp.nan)

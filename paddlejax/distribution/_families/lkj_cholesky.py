@@ -10,6 +10,7 @@ from jax import Array, lax
 from paddlejax._checks import check_choice, check_count
 from paddlejax.distribution._arguments import POSITIVE, ROUNDING_ALLOWED, Numbers, Shape
 from paddlejax.distribution._family import Family, statistic
+from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.gamma import gamma
 from paddlejax.distribution._special.exact import divide
 from paddlejax.distribution._special.logs import expm1
@@ -101,7 +102,7 @@ class LKJCholesky(Family):
         # A diagonal entry that underflowed would leave the support.
         floor = math.log(jnp.finfo(self.dtype).tiny) + 16
         diagonal = jnp.sqrt(2 * body) * jnp.exp(jnp.maximum(log_shrink / 2, floor))
-        below = jnp.tril(jax.random.normal(normal_key, shape + self.event_shape, self.dtype), -1)
+        below = jnp.tril(noise.normal(normal_key, shape + self.event_shape, self.dtype), -1)
         rows = below + self._identity * diagonal.at[..., 0].set(1)[..., None]
         return rows * lax.rsqrt((rows**2).sum(-1, keepdims=True))
 

@@ -21,6 +21,7 @@ from paddlejax.distribution._arguments import (
     only_one,
 )
 from paddlejax.distribution._family import Family, closed_kl, statistic
+from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.logs import HALF_LOG_2PI, ratio_deviance
 
 _matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
@@ -138,7 +139,7 @@ class MultivariateNormal(Family):
         return 0.0
 
     def _draw(self, key: Array, shape: Shape) -> Array:
-        z = jax.random.normal(key, shape + self.event_shape, self.dtype)
+        z = noise.normal(key, shape + self.event_shape, self.dtype)
         return self.loc + jnp.einsum("...ij,...j->...i", self._lower, z, precision="highest")
 
     def _log_prob(self, x: Array) -> Array:

@@ -11,6 +11,7 @@ from paddlejax.distribution._arguments import Numbers, Shape
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._families.location_scale import LocationScale
 from paddlejax.distribution._family import closed_kl, statistic
+from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.exact import Point, divide
 from paddlejax.distribution._special.exprel import log_exprel
 from paddlejax.distribution._special.logs import (
@@ -37,7 +38,7 @@ class _Gaussian(LocationScale, ExponentialFamily):
         return jnp.log(self.scale) + (0.5 + HALF_LOG_2PI)
 
     def _normal_draw(self, key: Array, shape: Shape) -> Array:
-        return self._placed(jax.random.normal(key, shape, self.dtype))
+        return self._placed(noise.normal(key, shape, self.dtype))
 
 
 def _log_normalizer(linear: Array, quadratic: Array) -> Array:

@@ -11,6 +11,7 @@ from paddlejax.distribution._arguments import POSITIVE, REAL, Numbers, Shape
 from paddlejax.distribution._families.location_scale import LocationScale
 from paddlejax.distribution._family import statistic
 from paddlejax.distribution._quantiles import continuous_quantile
+from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.gamma import gamma
 from paddlejax.distribution._special.exact import bounded, divide
 from paddlejax.distribution._special.logs import (
@@ -59,7 +60,7 @@ class StudentT(LocationScale):
     def _draw(self, key: Array, shape: Shape) -> Array:
         normal_key, gamma_key = jax.random.split(key)
         body, log_shrink = gamma(shape, gamma_key, self.df / 2)
-        z = jax.random.normal(normal_key, shape, self.dtype) * jnp.sqrt(self.df / 2 / body)
+        z = noise.normal(normal_key, shape, self.dtype) * jnp.sqrt(self.df / 2 / body)
         return self.loc + bounded(self.scale * z * positive_exp(-log_shrink / 2))
 
     def _log_prob(self, x: Array) -> Array:

@@ -32,7 +32,7 @@ def gamma_proportions(key: Array, shape: Shape, a: Array, axis: int) -> Array:
 
 def _propose(key: Array, a: Array) -> tuple[tuple[Array, Array], Array]:
     normal_key, threshold_key = jax.random.split(key)
-    z = jax.random.normal(normal_key, a.shape, a.dtype)
+    z = noise.normal(normal_key, a.shape, a.dtype)
     boosted = a < 1
     d = jnp.where(boosted, a + 2 / 3, a - 1 / 3)
     y = z * jax.lax.rsqrt(d) / 3

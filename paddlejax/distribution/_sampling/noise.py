@@ -1,4 +1,6 @@
-"""Uniform and exponential variates that resolve both of their tails."""
+"""Plain variates. They are drawn flat, which compiles and runs faster than a shape of many axes."""
+
+import math
 
 import jax
 import jax.numpy as jnp
@@ -15,9 +17,13 @@ def uniform(key: Array, shape: Shape, dtype: jnp.dtype) -> Split:
     returns 0 itself, so an event of probability 1e-20 would occur once in eight million draws.
     """
     width = jnp.finfo(dtype).bits
-    bits = jax.random.bits(key, shape, f"uint{width}")
+    bits = jax.random.bits(key, (math.prod(shape),), f"uint{width}").reshape(shape)
     lesser = ((bits >> 1).astype(f"int{width}").astype(dtype) + 0.5) * 2.0**-width
     return Split.of(lesser).flipped(bits & 1 == 1)
+
+
+def normal(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:
+    return jax.random.normal(key, (math.prod(shape),), dtype).reshape(shape)
 
 
 def exponential(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:

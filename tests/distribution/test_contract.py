@@ -1,0 +1,134 @@
+"""What every family must do: shapes, dtypes and JAX's transformations."""
+
+import pickle
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from tests.distribution.catalog import CATALOG, members
+
+KEY = jax.random.key(0)
+pytestmark = pytest.mark.parametrize("name", CATALOG)
+
+
+def first(d):
+    return jax.tree.map(lambda leaf: leaf[0], d)
+
+
+def expected_signature(name, member, d, dtype):
+    per_event = member in ("sample", "rsample", "mean", "variance", "stddev", "mode")
+    draws = (4,) if member in ("sample", "rsample", "log_prob", "prob", "cdf", "icdf") else ()
+    integer = name.startswith("Categorical") and member in ("sample", "mode", "icdf")
+    shape = draws + d.batch_shape + (d.event_shape if per_event else ())
+    return shape, jnp.dtype("int32" if integer else dtype)
+
+
+@pytest.mark.parametrize(
+    ("given", "result"), [("bfloat16", "float32"), ("float32",) * 2, ("float64",) * 2]
+)
+def test_shapes_and_dtypes(name, given, result):
+    entry = CATALOG[name]
+    with jax.enable_x64():
+        d = entry.make(jnp.dtype(given))
+        d = first(d) if given == "bfloat16" else d
+        assert d.batch_shape == (() if given == "bfloat16" else (2,))
+        assert d.dtype == result
+        for member, shaped in jax.eval_shape(lambda d: members(entry, d, KEY), d).items():
+            assert (shaped.shape, shaped.dtype) == expected_signature(name, member, d, result), (
+                member
+            )
+
+
+def test_missing_members_say_so(name):
+    d = CATALOG[name].make()
+    calls = {"rsample": lambda: d.rsample(KEY), "kl": lambda: d.kl_divergence(d)}
+    for member in CATALOG[name].lacks.split():
+        with pytest.raises((NotImplementedError, ValueError), match=type(d).__name__):
+            calls.get(member, lambda member=member: getattr(d, member)(0.5))()
+
+
+def test_values_broadcast_and_are_never_narrowed(name):
+    with jax.enable_x64():
+        d = CATALOG[name].make(np.float32)
+        for dtype, result in [
+            ("float64", "float64"),
+            ("bfloat16", "float32"),
+            ("int32", "float32"),
+        ]:
+            value = jax.ShapeDtypeStruct((5, 1, *d.event_shape), dtype)
+            shaped = jax.eval_shape(d.log_prob, value)
+            assert (shaped.shape, shaped.dtype) == ((5, 2), result)
+    assert jax.eval_shape(lambda: d.sample(KEY, (0, 3))).shape == (0, 3, 2, *d.event_shape)
+
+
+def test_passes_through_jit_vmap_and_scan(name):
+    entry = CATALOG[name]
+    d, parameters = entry.make(), {k: jnp.array(x, float) for k, x in entry.parameters.items()}
+
+    def build(parameters):
+        return entry.build(**parameters)
+
+    _, scanned = jax.lax.scan(lambda carry, one: (one, one), first(d), d)
+    copies = [
+        jax.jit(build)(parameters),
+        jax.vmap(build)(parameters),
+        scanned,
+        pickle.loads(pickle.dumps(d)),
+    ]
+    for copy in copies:
+        assert type(copy) is type(d)
+        assert (copy.batch_shape, copy.event_shape) == (d.batch_shape, d.event_shape)
+        jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), copy, d)
+    np.testing.assert_allclose(jax.vmap(lambda one: one.entropy())(d), d.entropy(), 1e-5)
+
+
+def test_a_mapped_parameter_gets_its_own_axis(name):
+    entry = CATALOG[name]
+    mapped = list(entry.parameters)[-1]
+    rows = np.asarray(entry.parameters[mapped], float)[[0, 1, 0]]
+    if len(entry.parameters) == 1 or name == "Uniform":
+        rows = np.stack([entry.parameters[mapped]] * 3)
+    stacked = jax.vmap(lambda x: entry.build(**entry.parameters | {mapped: x}))(rows)
+    assert stacked.batch_shape == (3, 2)
+    for index, row in enumerate(rows):
+        alone = entry.build(**entry.parameters | {mapped: row})
+        jax.tree.map(
+            lambda a, b, i=index: np.testing.assert_allclose(a[i], b, atol=1e-6), stacked, alone
+        )
+
+
+def test_draws_agree_with_the_moments_and_the_entropy(name):
+    entry, count = CATALOG[name], 40_000
+    d = entry.make()
+    x = d.sample(KEY, (count,))
+    log_prob = np.asarray(d.log_prob(x), float)
+    checks = [(-log_prob, d.entropy())]
+    if "mean" not in entry.lacks:
+        x = np.asarray(x, float)
+        checks += [(x, d.mean), ((x - d.mean) ** 2, d.variance)]
+        np.testing.assert_allclose(d.stddev**2, d.variance, 1e-5)
+    for draws, expected in checks:
+        assert (abs(draws.mean(0) - expected) <= 4.5 * draws.std(0) / count**0.5 + 1e-5).all()
+    peak = np.asarray(d.log_prob(jnp.broadcast_to(d.mode, x.shape)))
+    assert np.isfinite(peak[0]).any()
+    assert not (peak < log_prob - 1e-5).any()
+
+
+def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
+    entry = CATALOG[name]
+    for argument, good in entry.parameters.items():
+        spoiled = np.array(good, float)
+        spoiled[1] = np.nan
+        with pytest.raises(ValueError, match=f"{argument} must be"):
+            entry.build(**entry.parameters | {argument: spoiled})
+
+    # A finite value that is out of range, where the family has one.
+    spoiled[1] = -5 if "logits" not in argument else np.nan
+    spoiled[1] = 0 if name == "TransformedDistribution" else spoiled[1]
+    d = jax.jit(lambda x: entry.build(**entry.parameters | {argument: x}))(spoiled)
+    x = d.sample(KEY, (40_000,))
+    for result in [x[0], d.entropy(), d.mode, d.log_prob(entry.make().sample(KEY, (40_000,)))[0]]:
+        assert (result[1] == -1).all() if result.dtype == "int32" else np.isnan(result[1]).all()
+    assert np.isfinite(d.entropy()[0])

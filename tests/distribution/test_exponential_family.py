@@ -1,0 +1,107 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from paddlejax import distribution as D
+from tests.distribution.catalog import CATALOG
+
+FAMILIES = (
+    "Bernoulli Beta Categorical Chi2 Dirichlet Exponential Gamma Geometric LogNormal Normal Poisson"
+)
+
+
+class UnitNormal(D.ExponentialFamily):
+    """A vector with a known scale. It calls no constructor of its base."""
+
+    static_fields = ("label",)
+
+    def __init__(self, center, scale=1.0, label="unit"):
+        self.center, self.scale, self.label = jnp.asarray(center), scale, label
+
+    batch_shape = property(lambda self: self.center.shape[:-1])
+    event_shape = property(lambda self: self.center.shape[-1:])
+    natural_parameters = property(lambda self: (self.center / self.scale**2,))
+
+    def log_normalizer(self, eta):
+        return (eta**2).sum(-1) * self.scale**2 / 2
+
+    @property
+    def mean_carrier_measure(self):
+        squares = (self.center / self.scale) ** 2 + 1
+        return -(squares + jnp.log(2 * np.pi * self.scale**2)).sum(-1) / 2
+
+
+class Coins(D.ExponentialFamily):
+    def __init__(self, logits):
+        self.logits = jnp.asarray(logits, float)
+
+    event_shape = property(lambda self: self.logits.shape[-1:])
+    natural_parameters = property(lambda self: (self.logits,))
+
+    def log_normalizer(self, eta):
+        return jax.nn.softplus(eta).sum(-1)
+
+
+@pytest.mark.parametrize("name", FAMILIES.split())
+def test_the_bregman_forms_equal_the_closed_forms(name):
+    p = CATALOG[name].make()
+    q = jax.tree.map(lambda leaf: leaf[::-1] * 0.99, p)
+    np.testing.assert_allclose(jax.jit(D.bregman_entropy)(p), p.entropy(), 1e-4, 1e-5)
+    for other in [q, jax.tree.map(lambda leaf: leaf[::-1], q)]:
+        np.testing.assert_allclose(jax.jit(D.bregman_kl)(p, other), p.kl_divergence(other), 2e-4)
+
+
+def test_vector_events_and_batches():
+    p, q = UnitNormal([[1, 2], [0, 0], [3, 1]]), UnitNormal([1, 0])
+    np.testing.assert_allclose(jax.jit(UnitNormal.entropy)(p), [2.837877] * 3, 1e-6)
+    np.testing.assert_allclose(jax.jit(D.kl_divergence)(p, q), [2, 0.5, 2.5], 1e-6)
+    np.testing.assert_allclose(
+        jax.jit(jax.vmap(D.kl_divergence, (None, 0)))(q, p), [2, 0.5, 2.5], 1e-6
+    )
+
+
+def test_it_is_a_pytree_whose_static_fields_are_no_leaves():
+    stacked = jax.vmap(lambda center: UnitNormal(center, label="mapped"))(jnp.ones((5, 3)))
+    assert (stacked.batch_shape, stacked.event_shape, stacked.label) == ((5,), (3,), "mapped")
+    paths = [jax.tree_util.keystr(path) for path, _ in jax.tree.leaves_with_path(stacked)]
+    assert paths == [".center", ".scale"]
+
+
+@pytest.mark.parametrize("step", [0, 2**-20, 2**-8, 1, 40])
+def test_close_and_far_pairs_in_value_and_both_gradients(step):
+    def both(divergence):
+        return jax.jit(jax.value_and_grad(divergence, (0, 1)))(logits, logits + step)
+
+    logits = jnp.array([-3, 0.5, 2])
+    actual, expected = both(_generic), both(_closed)
+    np.testing.assert_allclose(
+        np.hstack(jax.tree.leaves(actual)), np.hstack(jax.tree.leaves(expected)), 1e-4
+    )
+
+
+def _generic(p, q):
+    return D.kl_divergence(Coins(p), Coins(q))
+
+
+def _closed(p, q):
+    return D.kl_divergence(D.Bernoulli(logits=p), D.Bernoulli(logits=q)).sum()
+
+
+def test_a_peak_between_the_nodes_and_infinite_parameters():
+    p = jnp.array([[0, -200], [0, -np.inf], [0, np.inf], [0, 1], [np.inf, -np.inf], [0, -np.inf]])
+    q = jnp.array([[1, 600], [0, 1], [1, 0], [0, -np.inf], [np.inf, -np.inf], [0, -9]])
+    np.testing.assert_allclose(jax.jit(_generic)(p, q), jax.vmap(_closed)(p, q), 1e-5, 2e-7)
+
+
+def test_different_normalisers_give_nan_and_a_misshapen_one_an_error():
+    assert np.isnan(jax.jit(D.kl_divergence)(UnitNormal([1.0], 1.0), UnitNormal([1.0], 2.0)))
+
+    class Unsummed(UnitNormal):
+        def log_normalizer(self, eta):
+            return eta**2 / 2
+
+    with pytest.raises(ValueError, match="Sum it over the event axes"):
+        Unsummed([1.0, 2.0]).entropy()
+    with pytest.raises(TypeError, match="Laplace is not an ExponentialFamily"):
+        D.bregman_entropy(D.Laplace(0, 1))

@@ -1,0 +1,143 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, special
+
+from paddlejax import distribution as D
+from paddlejax.distribution import kl_divergence as kl
+from tests.distribution.catalog import CATALOG
+
+WITH_KL = [name for name, entry in CATALOG.items() if "kl" not in entry.lacks]
+
+
+def other(name):
+    """The entry's two members in the other order, but for what has to agree."""
+    entry = CATALOG[name]
+    if name == "Uniform":
+        return D.Uniform(-2, [3, 4])
+    if name == "TransformedDistribution":
+        return D.TransformedDistribution(D.Gumbel(0.5, [1, 2]), entry.make().transforms)
+    return entry.build(
+        **{k: x if k == "total_count" else x[::-1] for k, x in entry.parameters.items()}
+    )
+
+
+@pytest.mark.parametrize("name", WITH_KL)
+def test_is_the_mean_log_ratio_and_zero_from_itself(name):
+    p, q = CATALOG[name].make(), other(name)
+    x = p.sample(jax.random.key(0), (40_000,))
+    ratios = np.float64(p.log_prob(x) - q.log_prob(x))
+    assert (abs(ratios.mean(0) - kl(p, q)) <= 4.5 * ratios.std(0) / 200 + 1e-6).all()
+    np.testing.assert_array_equal(kl(p, p), 0)
+    column = jax.tree.map(lambda leaf: leaf[:, None], p)
+    assert jax.eval_shape(kl, column, q).shape == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("build", "at", "fisher"),
+    [
+        (D.Normal, [1, 2], [[0.25, 0], [0, 0.5]]),
+        (D.Laplace, [1, 2], [[0.25, 0], [0, 0.25]]),
+        (D.Cauchy, [1, 2], [[0.125, 0], [0, 0.125]]),
+        (D.Gamma, [3, 2], [[special.polygamma(1, 3), -0.5], [-0.5, 0.75]]),
+        (D.Beta, [3, 2], np.diag(special.polygamma(1, [3, 2])) - special.polygamma(1, 5)),
+        (lambda x: D.Bernoulli(logits=x), [0], [[0.25]]),
+        (lambda a, b: D.Categorical([a, b, -np.inf]), [0, 0], [[0.25, -0.25], [-0.25, 0.25]]),
+        (D.ContinuousBernoulli, [0.5], [[16 / 12]]),
+    ],
+    ids=["Normal", "Laplace", "Cauchy", "Gamma", "Beta", "Bernoulli", "Categorical", "Continuous"],
+)
+def test_the_curvature_at_equality_is_the_fisher_information(build, at, fisher):
+    """Natural gradients and trust regions differentiate twice, exactly here."""
+    hessian = jax.jit(jax.hessian(lambda x: kl(build(*x[0]), build(*x[1]))))(
+        jnp.array([at, at], float)
+    )
+    expected = np.einsum("ik,jl->ijkl", [[1, -1], [-1, 1]], fisher)
+    np.testing.assert_allclose(hessian, expected, 1e-4, 1e-6)
+
+
+_SIZES = st.lists(st.floats(-25, 25).map(np.exp), min_size=4, max_size=4)
+
+
+@given(_SIZES, st.floats(-16, 3).map(np.exp))
+def test_never_negative_or_nan(sizes, distance):
+    p = np.reshape(sizes, (2, 2))
+    q = p * np.exp(distance * np.array([[1, -0.5], [0.9, 1]]))
+    for build in [
+        D.Normal,
+        D.Laplace,
+        D.Cauchy,
+        D.Gumbel,
+        D.Gamma,
+        D.Beta,
+        lambda a, b: D.Poisson(a),
+    ]:
+        assert (kl(build(*p), build(*q)) >= 0).all()
+
+
+def test_binomials_with_different_counts():
+    p, q = D.Binomial([5, 5, 0, 9], [0.25, 0.25, 0.5, 1]), D.Binomial([9, 5, 3, 12], 0.5)
+    k = np.arange(13)[:, None]
+    np.testing.assert_allclose(kl(p, q), special.rel_entr(p.prob(k), q.prob(k)).sum(0), 1e-5)
+
+
+def test_chi2_is_a_gamma():
+    p, q = D.Chi2(5), D.Gamma(2, 1.5)
+    x = np.linspace(1e-3, 60, 4001)
+    expected = integrate.simpson(p.prob(x) * (p.log_prob(x) - q.log_prob(x)), x=x)
+    np.testing.assert_allclose(kl(p, q), expected, 1e-4)
+
+
+def test_the_most_specific_pair_wins():
+    class Base(D.Distribution):
+        pass
+
+    class Child(Base):
+        pass
+
+    for value, pair in enumerate([(Base, Base), (Base, Child), (Child, Child)]):
+        D.register_kl(*pair)(lambda p, q, value=value: value)
+    assert [kl(Child(), Base()), kl(Base(), Child()), Child().kl_divergence(Child())] == [0, 1, 2]
+
+
+@pytest.mark.parametrize("q", ["Laplace", "Gamma", "LogNormal"])
+def test_an_unknown_pair_names_both_and_the_remedy(q):
+    with pytest.raises(NotImplementedError, match=rf"Normal to {q}.*@register_kl\(Normal, {q}\)"):
+        kl(D.Normal(0, 1), getattr(D, q)(1, 1))
+
+
+def test_transformed_pairs_need_the_same_one_to_one_map():
+    def shifted(by, loc):
+        return D.TransformedDistribution(
+            D.Normal(loc, 1), [D.AffineTransform(by, 2), D.TanhTransform()]
+        )
+
+    np.testing.assert_allclose(kl(shifted(1, [0, 2]), shifted(1, 0)), [0, 2])
+    np.testing.assert_allclose(
+        jax.jit(lambda by: kl(shifted(by, 1), shifted(1, 0)))(np.array([1, 3])), [0.5, np.nan]
+    )
+    folded = D.AbsTransform()(D.Normal(0, 1))
+    for p, q, reason in [
+        (shifted(1, 0), shifted(2, 0), "different parameters"),
+        (shifted(1, 0), D.ExpTransform()(D.Normal(0, 1)), "transforms differ"),
+        (folded, folded, "not one-to-one"),
+    ]:
+        with pytest.raises(NotImplementedError, match=reason):
+            kl(p, q)
+
+
+def test_pairs_that_do_not_fit():
+    for p, q, message in [
+        (D.Categorical([0, 0]), D.Categorical([0]), "same number of classes"),
+        (D.Dirichlet([1, 1]), D.Dirichlet([1, 1, 1]), "equal event shapes"),
+        (D.Normal([0, 0], 1), D.Normal([0, 0, 0], 1), "do not broadcast"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            kl(p, q)
+    with pytest.raises(TypeError, match="q must be a Distribution"):
+        kl(p, 1.0)
+    with pytest.raises(TypeError, match="cls_p must be a subclass"):
+        D.register_kl(p, D.Normal)
