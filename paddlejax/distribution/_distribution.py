@@ -11,7 +11,7 @@ from jax import Array
 from paddlejax._checks import working_dtype
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_shape, common_shape
 from paddlejax.distribution._kl import kl_divergence
-from paddlejax.distribution._pytree import Pytree
+from paddlejax.distribution._pytree import Pytree, default
 
 
 class Distribution(Pytree):
@@ -19,11 +19,18 @@ class Distribution(Pytree):
 
     A subclass defines the members it has. Its attributes are the leaves, except those named in
     `static_fields`. Unless it says otherwise, its events are scalars and its batch shape is that
-    of its leaves. Shapes passed to this constructor, as in Paddle, do not grow under `vmap`:
-    properties that read the leaves do.
+    of its leaves. Shapes that are stored, or passed to this constructor as in Paddle, are wrong
+    once `vmap` has returned the distribution. Properties that read the leaves stay right.
     """
 
-    static_fields: ClassVar[tuple[str, ...]] = ("name", "_fixed_batch_shape", "_fixed_event_shape")
+    static_fields: ClassVar[tuple[str, ...]] = (
+        "name",
+        "_fixed_batch_shape",
+        "_fixed_event_shape",
+        "batch_shape",
+        "event_shape",
+        "dtype",
+    )
     _fixed_batch_shape: Shape | None = None
     _fixed_event_shape: Shape = ()
     _discrete = False
@@ -34,7 +41,7 @@ class Distribution(Pytree):
         if len(event_shape):
             self._fixed_event_shape = as_shape("event_shape", event_shape)
 
-    @property
+    @default
     def batch_shape(self) -> Shape:
         """The shape of the batch of independent distributions."""
         if self._fixed_batch_shape is not None:
@@ -42,30 +49,30 @@ class Distribution(Pytree):
         shape = jnp.broadcast_shapes(*map(np.shape, jax.tree.leaves(self)))
         return shape[: len(shape) - len(self.event_shape)]
 
-    @property
+    @default
     def event_shape(self) -> Shape:
         """The shape of one draw from one of them."""
         return self._fixed_event_shape
 
-    @property
+    @default
     def dtype(self) -> np.dtype:
         """The float type of its results."""
         return working_dtype(jnp.result_type(*jax.tree.leaves(self), float))
 
-    @property
+    @default
     def mean(self) -> Array:
         raise self._lacks("mean")
 
-    @property
+    @default
     def variance(self) -> Array:
         """The variance of each entry of a draw."""
         raise self._lacks("variance")
 
-    @property
+    @default
     def stddev(self) -> Array:
         return jnp.sqrt(self.variance)
 
-    @property
+    @default
     def mode(self) -> Array:
         """A likeliest value, or NaN where the density is unbounded in several places."""
         raise self._lacks("mode")
@@ -79,6 +86,13 @@ class Distribution(Pytree):
     def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
         """Like `sample`, but differentiable in the parameters."""
         raise self._lacks("rsample")
+
+    def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
+        """Draws and their log densities. Transforms are not inverted, so a `tanh` may saturate."""
+        if self._discrete:
+            raise self._lacks("rsample_and_log_prob, because its draws are discrete")
+        x = self.rsample(key, shape)
+        return x, self.log_prob(x)
 
     def log_prob(self, value: Numbers) -> Array:
         """The log density or log mass. It is `-inf` off the support."""
@@ -103,6 +117,10 @@ class Distribution(Pytree):
     def kl_divergence(self, other: "Distribution") -> Array:
         """`KL(self || other)`. See the function `kl_divergence`."""
         return kl_divergence(self, other)
+
+    def _is_valid(self) -> Array:
+        """For each member of the batch, whether its parameters meet their constraints."""
+        return jnp.asarray(True)
 
     def _lacks(self, member: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} has no {member}.")
@@ -129,6 +147,6 @@ def value_batch_shape(distribution: Distribution, shape: Shape) -> Shape:
     """The shape of `log_prob` for a value of this shape, if the two fit together."""
     owner, event = type(distribution).__name__, distribution.event_shape
     batch = shape[: max(len(shape) - len(event), 0)]
-    if shape != batch + event:
+    if shape and shape != batch + tuple(event):
         raise ValueError(f"{owner}: value must end in the event shape {event}, got shape {shape}.")
     return common_shape(owner, **{"the values": batch, "the batch": distribution.batch_shape})

@@ -11,6 +11,7 @@ from jax import Array
 from paddlejax._checks import working_dtype
 from paddlejax.distribution._distribution import Distribution
 from paddlejax.distribution._kl import joint_batch_shape, register_kl, unknown_pair
+from paddlejax.distribution._pytree import default
 from paddlejax.distribution._special.exact import Point, by_precision, finite_or_zero, not_negative
 
 
@@ -21,7 +22,7 @@ class ExponentialFamily(Distribution):
     is not zero, `mean_carrier_measure`. It gets `entropy` and `kl_divergence` in return.
     """
 
-    @property
+    @default
     def natural_parameters(self) -> Point:
         """`η`, as a tuple of arrays."""
         raise self._lacks("natural_parameters")
@@ -30,7 +31,7 @@ class ExponentialFamily(Distribution):
         """`A(η)`, with one value for each member of the batch."""
         raise self._lacks("log_normalizer")
 
-    @property
+    @default
     def mean_carrier_measure(self) -> Array | float:
         """The expectation of `k(x)`."""
         return 0.0
@@ -45,7 +46,8 @@ def bregman_entropy(p: ExponentialFamily) -> Array:
     point = tuple(map(_below_infinity, natural))
     level, slope = jax.jvp(p.log_normalizer, point, tuple(map(finite_or_zero, point)))
     _check_shape(p, level)
-    return jnp.broadcast_to(level - slope - p.mean_carrier_measure, p.batch_shape)
+    entropy = jnp.where(p._is_valid(), level - slope - p.mean_carrier_measure, jnp.nan)
+    return jnp.broadcast_to(entropy, p.batch_shape)
 
 
 @register_kl(ExponentialFamily, ExponentialFamily)
@@ -53,14 +55,15 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     """`A(η_q) - A(η_p) - <η_q - η_p, ∇A(η_p)>`, whether or not the family has a closed form.
 
     It is never negative, and for close pairs it is as accurate as the natural parameters are.
-    Where the two log-normalisers differ, through an attribute that they read, it is NaN.
+    `p` and `q` must share `t`, `k` and `A`. If `A` reads an attribute, and the two are seen to
+    disagree at either's parameters, the result is NaN.
     """
     given = _natural_parameters(p, q)
     if type(p).log_normalizer is not type(q).log_normalizer:
         raise unknown_pair(p, q, ", which are different families")
     shape = joint_batch_shape(p, q)
-    own = q.log_normalizer(*map(_below_infinity, given[1]))
-    _check_shape(q, own)
+    for family, point in zip((p, q), given, strict=True):
+        _check_shape(family, jax.eval_shape(family.log_normalizer, *point))
     start, end = zip(*map(jnp.broadcast_arrays, *given), strict=True)
 
     # A natural parameter of -inf rules outcomes out. No path leads from there, so the mass that q
@@ -68,15 +71,17 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     origin, target = jax.tree.map(_below_infinity, (start, end))
     step = jax.tree.map(lambda a, b: finite_or_zero(b - a), origin, target)
     reached = jax.tree.map(lambda a, b: jnp.where(a == -jnp.inf, a, b), origin, target)
-    level = p.log_normalizer(*target)
-    beyond = level - p.log_normalizer(*reached)
+    beyond = p.log_normalizer(*target) - p.log_normalizer(*reached)
     kl = bregman_divergence(p.log_normalizer, origin, reached, step)
     kl += jnp.where(beyond == 0, 0, beyond)
 
     ruled_out = jax.tree.map(lambda a, b: (jnp.isinf(b) & (a != b)).astype(a.dtype), start, end)
     kl = jnp.where(abs(jax.jvp(p.log_normalizer, origin, ruled_out)[1]) > 0, jnp.inf, kl)
-    differ = abs(own - level) > _tolerance(level) * (1 + abs(level))
-    return jnp.broadcast_to(jnp.where(differ, jnp.nan, not_negative(kl)), shape)
+    valid = p._is_valid() & q._is_valid()
+    for point in (origin, target):
+        ours, theirs = p.log_normalizer(*point), q.log_normalizer(*point)
+        valid &= ~(abs(ours - theirs) > _tolerance(ours) * (0.01 + abs(ours)))
+    return jnp.broadcast_to(jnp.where(valid, not_negative(kl), jnp.nan), shape)
 
 
 def bregman_divergence(
@@ -132,7 +137,7 @@ def _natural_parameters(*families: ExponentialFamily) -> list[Point]:
     return jax.tree.map(lambda x: x.astype(dtype), arrays)
 
 
-def _check_shape(family: ExponentialFamily, level: Array) -> None:
+def _check_shape(family: ExponentialFamily, level: Array | jax.ShapeDtypeStruct) -> None:
     batch = tuple(family.batch_shape)
     sizes = zip(level.shape[::-1], batch[::-1], strict=False)
     if level.ndim > len(batch) or any(size not in (1, wanted) for size, wanted in sizes):

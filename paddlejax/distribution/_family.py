@@ -6,11 +6,12 @@ in its support. The public members are compiled, so that they are fast outside `
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import ClassVar, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from paddlejax._checks import is_inexact
@@ -69,18 +70,25 @@ class Family(Distribution):
     def _read(self, **given: Numbers) -> list[Array]:
         return parameters(type(self).__name__, self._constraints, **given)
 
-    def _is_valid(self) -> Array:
-        """For each member of the batch, whether its parameters meet their constraints."""
-        valid = jnp.ones(self.batch_shape, bool)
+    def _constrained(self) -> Iterator[tuple[Array, Constraint]]:
         for name, value in vars(self).items():
             if value is not None and (constraint := self._constraints.get(name.lstrip("_"))):
-                holds = constraint.holds(value)
-                valid &= holds.all(tuple(range(valid.ndim, holds.ndim)))
+                yield value, constraint
+
+    def _is_valid(self) -> Array:
+        valid = jnp.ones(self.batch_shape, bool)
+        for value, constraint in self._constrained():
+            holds = constraint.holds(value)
+            valid &= holds.all(tuple(range(valid.ndim, holds.ndim)))
         return valid
 
 
 class ScalarFamily(Family):
     """A family on the reals, or on the integers, between two bounds."""
+
+    @property
+    def batch_shape(self) -> Shape:
+        return jnp.broadcast_shapes(*(np.shape(value) for value, _ in self._constrained()))
 
     def cdf(self, value: Numbers) -> Array:
         return _cdf(self, as_numbers("value", value))
@@ -178,7 +186,7 @@ def _icdf(family: ScalarFamily, value: Array) -> Array:
 def _with_value(family: F, value: Array) -> tuple[F, Array]:
     value_batch_shape(family, value.shape)
     dtype = jnp.result_type(family.dtype, value)
-    x = value.astype(dtype)
+    x = jnp.broadcast_to(value, value.shape or family.event_shape).astype(dtype)
     if is_inexact(value) and jnp.finfo(value.dtype).bits < 32:
         x = family._widened(x, float(jnp.finfo(value.dtype).eps))
     return _cast(family, dtype), x

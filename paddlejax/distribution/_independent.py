@@ -1,10 +1,11 @@
 """Treating batch axes as event axes."""
 
+import numpy as np
 from jax import Array
 
 from paddlejax._checks import check_count
-from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, sum_last
-from paddlejax.distribution._distribution import Distribution
+from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
+from paddlejax.distribution._distribution import Distribution, value_batch_shape
 from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair
 
 
@@ -12,7 +13,7 @@ class Independent(Distribution):
     """`base`, with its last `reinterpreted_batch_rank` batch axes counted as part of the event.
 
     >>> from paddlejax.distribution import Normal
-    >>> policy = Independent(Normal(jnp.zeros((5, 3)), 1.0), 1)
+    >>> policy = Independent(Normal(np.zeros((5, 3)), 1.0), 1)
     >>> policy.batch_shape, policy.event_shape
     ((5,), (3,))
     """
@@ -61,7 +62,12 @@ class Independent(Distribution):
     def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
         return self.base.rsample(key, shape)
 
+    def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
+        x, log_prob = self.base.rsample_and_log_prob(key, shape)
+        return x, sum_last(log_prob, self.reinterpreted_batch_rank)
+
     def log_prob(self, value: Numbers) -> Array:
+        value_batch_shape(self, np.shape(as_numbers("value", value)))
         return sum_last(self.base.log_prob(value), self.reinterpreted_batch_rank)
 
     def entropy(self) -> Array:

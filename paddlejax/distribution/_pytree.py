@@ -1,12 +1,25 @@
 """Objects that are pytrees by subclassing."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import jax
 import numpy as np
 
 _Layout = tuple[tuple[str, ...], tuple[tuple[str, Hashable], ...]]
+
+if TYPE_CHECKING:
+    default = property
+else:
+
+    class default:
+        """A property that a subclass may replace by assignment, as in `self.mean = mean`."""
+
+        def __init__(self, getter):
+            self._getter, self.__doc__ = getter, getter.__doc__
+
+        def __get__(self, instance, owner=None):
+            return self if instance is None else self._getter(instance)
 
 
 class Pytree:

@@ -53,9 +53,8 @@ def _compare(ours, plain, arrays):
 
 
 def report(only):
-    print(
-        "| Closed form | ms | Over textbook | With gradient | Seconds to compile |\n|---|---|---|---|---|"
-    )
+    print("| Closed form | ms | Over textbook | With gradient | Seconds to compile |")
+    print("|---|---|---|---|---|")
     for (family, op), plain in textbook.FORMULAS.items():
         for shape in _shapes(family, op):
             title = f"{family} {op}" + (f", {shape[1]} classes" if shape[1:] else "")

@@ -28,31 +28,63 @@ _MATRICES = [[[2, 0.5, 0], [0.5, 1, -0.25], [0, -0.25, 1.5]], np.eye(3).tolist()
 _VECTOR = "cdf icdf"
 CATALOG = {
     "Bernoulli": Entry(D.Bernoulli, _CHANCES, stats.bernoulli),
-    "Bernoulli-logits": Entry(D.Bernoulli, {"logits": [-1.0, 2.0]}, lambda x: stats.bernoulli(1 / (1 + np.exp(-x)))),
+    "Bernoulli-logits": Entry(
+        D.Bernoulli, {"logits": [-1.0, 2.0]}, lambda x: stats.bernoulli(1 / (1 + np.exp(-x)))
+    ),
     "Beta": Entry(D.Beta, {"alpha": [2.5, 0.5], "beta": [7.0, 1.5]}, stats.beta),
     "Binomial": Entry(D.Binomial, {"total_count": [7, 200], **_CHANCES}, stats.binom, "rsample"),
     "Categorical": Entry(D.Categorical, {"logits": _WEIGHTS}, None, "rsample"),
     "Categorical-probs": Entry(D.Categorical, {"probs": _WEIGHTS}, None, "rsample"),
     "Cauchy": Entry(D.Cauchy, _LOCATED, stats.cauchy, "mean variance stddev"),
     "Chi2": Entry(D.Chi2, {"df": [1.0, 9.0]}, stats.chi2),
-    "ContinuousBernoulli": Entry(D.ContinuousBernoulli, {"probs": [0.25, 0.0625]}, lambda p: stats.truncexpon(np.log(1 / p - 1), scale=1 / np.log(1 / p - 1))),
+    "ContinuousBernoulli": Entry(
+        D.ContinuousBernoulli,
+        {"probs": [0.25, 0.0625]},
+        lambda p: stats.truncexpon(np.log(1 / p - 1), scale=1 / np.log(1 / p - 1)),
+    ),
     "Dirichlet": Entry(D.Dirichlet, {"concentration": _WEIGHTS}, None, _VECTOR),
-    "Exponential": Entry(D.Exponential, {"rate": [0.5, 3.0]}, lambda rate: stats.expon(0, 1 / rate)),
-    "Gamma": Entry(D.Gamma, {"concentration": [0.5, 30.0], "rate": [2.0, 0.5]}, lambda a, b: stats.gamma(a, 0, 1 / b)),
+    "Exponential": Entry(
+        D.Exponential, {"rate": [0.5, 3.0]}, lambda rate: stats.expon(0, 1 / rate)
+    ),
+    "Gamma": Entry(
+        D.Gamma,
+        {"concentration": [0.5, 30.0], "rate": [2.0, 0.5]},
+        lambda a, b: stats.gamma(a, 0, 1 / b),
+    ),
     "Geometric": Entry(D.Geometric, _CHANCES, lambda p: stats.geom(p, -1)),
     "Gumbel": Entry(D.Gumbel, _LOCATED, stats.gumbel_r),
-    "Independent": Entry(lambda loc, scale: D.Independent(D.Normal(loc, scale), 1), {"loc": _WEIGHTS, "scale": _WEIGHTS}, None, _VECTOR),
-    "LKJCholesky": Entry(lambda concentration: D.LKJCholesky(3, concentration), {"concentration": [0.75, 3.0]}, None, _VECTOR + " kl"),
+    "Independent": Entry(
+        lambda loc, scale: D.Independent(D.Normal(loc, scale), 1),
+        {"loc": _WEIGHTS, "scale": _WEIGHTS},
+        None,
+        _VECTOR,
+    ),
+    "LKJCholesky": Entry(
+        lambda concentration: D.LKJCholesky(3, concentration),
+        {"concentration": [0.75, 3.0]},
+        None,
+        _VECTOR + " kl",
+    ),
     "Laplace": Entry(D.Laplace, _LOCATED, stats.laplace),
     "LogNormal": Entry(D.LogNormal, _LOCATED, lambda m, s: stats.lognorm(s, 0, np.exp(m))),
-    "Multinomial": Entry(D.Multinomial, {"total_count": [4, 60], "probs": _WEIGHTS}, None, _VECTOR + " rsample"),
-    "MultivariateNormal": Entry(D.MultivariateNormal, {"loc": _WEIGHTS, "covariance_matrix": _MATRICES}, None, _VECTOR),
+    "Multinomial": Entry(
+        D.Multinomial, {"total_count": [4, 60], "probs": _WEIGHTS}, None, _VECTOR + " rsample"
+    ),
+    "MultivariateNormal": Entry(
+        D.MultivariateNormal, {"loc": _WEIGHTS, "covariance_matrix": _MATRICES}, None, _VECTOR
+    ),
     "Normal": Entry(D.Normal, _LOCATED, stats.norm),
     "Poisson": Entry(D.Poisson, {"rate": [2.5, 45.0]}, stats.poisson, "rsample"),
     "StudentT": Entry(D.StudentT, {"df": [4.5, 30.0], **_LOCATED}, stats.t, "kl"),
-    "TransformedDistribution": Entry(lambda loc, scale: D.AffineTransform(loc, scale)(D.Gumbel(np.float32(0), 1)), _LOCATED | {"scale": [-1.5, -0.25]}, lambda loc, scale: stats.gumbel_l(loc, -scale)),
-    "Uniform": Entry(D.Uniform, {"low": [-1.0, 0.5], "high": [2.0, 0.75]}, lambda a, b: stats.uniform(a, b - a)),
-}  # fmt: skip
+    "TransformedDistribution": Entry(
+        lambda loc, scale: D.AffineTransform(loc, scale)(D.Gumbel(np.float32(0), 1)),
+        _LOCATED | {"scale": [-1.5, -0.25]},
+        lambda loc, scale: stats.gumbel_l(loc, -scale),
+    ),
+    "Uniform": Entry(
+        D.Uniform, {"low": [-1.0, 0.5], "high": [2.0, 0.75]}, lambda a, b: stats.uniform(a, b - a)
+    ),
+}
 WITH_TWINS = [name for name, entry in CATALOG.items() if entry.twin]
 
 

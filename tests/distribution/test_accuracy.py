@@ -22,6 +22,7 @@ def shared_cases():
     return [json.loads(line) for line in SHARED.read_text().splitlines()]
 
 
+@pytest.mark.newest_only
 @pytest.mark.parametrize("name", GRID)
 def test_grid(name):
     for case, (value, gradient) in zip(GRID[name], with_paddlejax.answers(GRID[name]), strict=True):

@@ -26,8 +26,14 @@ MISTAKES = [
     (lambda: D.Categorical([-np.inf, -np.inf]), "not all -inf"),
     (lambda: D.Categorical([np.inf, 0]), "logits must be finite or -inf"),
     (lambda: D.Multinomial(3, [0, 0]), "probs must be .* not all 0"),
-    (lambda: D.MultivariateNormal([0, 0], [[1, 2], [2, 1]]), "covariance_matrix must be positive definite"),
-    (lambda: D.MultivariateNormal([0, 0], None, [[2, 1], [0, 2]]), "precision_matrix must be symmetric"),
+    (
+        lambda: D.MultivariateNormal([0, 0], [[1, 2], [2, 1]]),
+        "covariance_matrix must be positive definite",
+    ),
+    (
+        lambda: D.MultivariateNormal([0, 0], None, [[2, 1], [0, 2]]),
+        "precision_matrix must be symmetric",
+    ),
     (lambda: D.MultivariateNormal([0, 0], scale_tril=[[1, 1], [0, 1]]), "scale_tril must be lower"),
     (lambda: D.MultivariateNormal([0, 0, 0], np.eye(2)), "as wide as loc"),
     (lambda: D.LKJCholesky(1), "dim must be an integer of at least 2"),
@@ -37,6 +43,7 @@ MISTAKES = [
     (lambda: D.Normal(0, 1).sample(KEY, (-1,)), "shape must be a tuple of integers"),
     (lambda: D.Normal([0, 0], 1).log_prob([1, 2, 3]), "do not broadcast"),
     (lambda: D.Dirichlet([1, 1]).log_prob([1.0]), r"must end in the event shape \(2,\)"),
+    (lambda: D.Independent(D.Normal([0], 1), 1).log_prob([1, 2]), r"event shape \(1,\)"),
     (lambda: D.Bernoulli(0.5).rsample(KEY, temperature=0), "temperature must be positive"),
     (lambda: D.AffineTransform(0, 0), "scale must be finite and not 0"),
     (lambda: D.ReshapeTransform([2], [3]), "same size"),
@@ -44,7 +51,7 @@ MISTAKES = [
     (lambda: D.StackTransform([D.ExpTransform()]).forward([1, 2]), "1 slices along axis 0"),
     (lambda: D.StickBreakingTransform()(D.Normal(0, 1)), "at least 1 axes"),
     (lambda: D.TransformedDistribution(D.Normal(0, 1), D.ExpTransform()), "list of Transform"),
-]  # fmt: skip
+]
 
 
 @pytest.mark.parametrize(("mistake", "message"), MISTAKES, ids=[text[:24] for _, text in MISTAKES])

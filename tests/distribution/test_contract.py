@@ -7,10 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, members
 
 KEY = jax.random.key(0)
-pytestmark = pytest.mark.parametrize("name", CATALOG)
+every_family = pytest.mark.parametrize("name", CATALOG)
 
 
 def first(d):
@@ -28,6 +29,7 @@ def expected_signature(name, member, d, dtype):
 @pytest.mark.parametrize(
     ("given", "result"), [("bfloat16", "float32"), ("float32",) * 2, ("float64",) * 2]
 )
+@every_family
 def test_shapes_and_dtypes(name, given, result):
     entry = CATALOG[name]
     with jax.enable_x64():
@@ -41,6 +43,7 @@ def test_shapes_and_dtypes(name, given, result):
             )
 
 
+@every_family
 def test_missing_members_say_so(name):
     d = CATALOG[name].make()
     calls = {"rsample": lambda: d.rsample(KEY), "kl": lambda: d.kl_divergence(d)}
@@ -49,6 +52,7 @@ def test_missing_members_say_so(name):
             calls.get(member, lambda member=member: getattr(d, member)(0.5))()
 
 
+@every_family
 def test_values_broadcast_and_are_never_narrowed(name):
     with jax.enable_x64():
         d = CATALOG[name].make(np.float32)
@@ -63,6 +67,8 @@ def test_values_broadcast_and_are_never_narrowed(name):
     assert jax.eval_shape(lambda: d.sample(KEY, (0, 3))).shape == (0, 3, 2, *d.event_shape)
 
 
+@every_family
+@pytest.mark.newest_only
 def test_passes_through_jit_vmap_and_scan(name):
     entry = CATALOG[name]
     d, parameters = entry.make(), {k: jnp.array(x, float) for k, x in entry.parameters.items()}
@@ -84,6 +90,7 @@ def test_passes_through_jit_vmap_and_scan(name):
     np.testing.assert_allclose(jax.vmap(lambda one: one.entropy())(d), d.entropy(), 1e-5)
 
 
+@every_family
 def test_a_mapped_parameter_gets_its_own_axis(name):
     entry = CATALOG[name]
     mapped = list(entry.parameters)[-1]
@@ -99,6 +106,8 @@ def test_a_mapped_parameter_gets_its_own_axis(name):
         )
 
 
+@every_family
+@pytest.mark.newest_only
 def test_draws_agree_with_the_moments_and_the_entropy(name):
     entry, count = CATALOG[name], 40_000
     d = entry.make()
@@ -116,6 +125,8 @@ def test_draws_agree_with_the_moments_and_the_entropy(name):
     assert not (peak < log_prob - 1e-5).any()
 
 
+@every_family
+@pytest.mark.newest_only
 def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
     entry = CATALOG[name]
     for argument, good in entry.parameters.items():
@@ -132,3 +143,27 @@ def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
     for result in [x[0], d.entropy(), d.mode, d.log_prob(entry.make().sample(KEY, (40_000,)))[0]]:
         assert (result[1] == -1).all() if result.dtype == "int32" else np.isnan(result[1]).all()
     assert np.isfinite(d.entropy()[0])
+
+
+def other(name):
+    """The entry's two members in the other order, but for what has to agree."""
+    entry = CATALOG[name]
+    if name == "Uniform":
+        return D.Uniform(-2, [3, 4])
+    if name == "TransformedDistribution":
+        return D.TransformedDistribution(D.Gumbel(0.5, [1, 2]), entry.make().transforms)
+    return entry.build(
+        **{k: x if k == "total_count" else x[::-1] for k, x in entry.parameters.items()}
+    )
+
+
+@pytest.mark.parametrize("name", [name for name in CATALOG if "kl" not in CATALOG[name].lacks])
+@pytest.mark.newest_only
+def test_kl_is_the_mean_log_ratio_and_zero_from_itself(name):
+    p, q = CATALOG[name].make(), other(name)
+    x = p.sample(KEY, (40_000,))
+    ratios = np.float64(p.log_prob(x) - q.log_prob(x))
+    assert (abs(ratios.mean(0) - D.kl_divergence(p, q)) <= 4.5 * ratios.std(0) / 200 + 1e-6).all()
+    np.testing.assert_array_equal(D.kl_divergence(p, p), 0)
+    column = jax.tree.map(lambda leaf: leaf[:, None], p)
+    assert jax.eval_shape(D.kl_divergence, column, q).shape == (2, 2)

@@ -10,51 +10,137 @@ from scipy import stats
 
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
+from scripts.accuracy import references
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
+
+pytestmark = pytest.mark.newest_only
 
 # A function, its arguments, its value and its gradient. None stands for an infinite derivative.
 EDGES = {
     "Gamma at 0": (lambda a, b, x: D.Gamma(a, b).log_prob(x), [1, 2, 0], log(2), [None, 0.5, -2]),
     "Gamma off": (lambda a, b: D.Gamma(a, b).log_prob(-1), [2, 2], -inf, [0, 0]),
-    "Gamma underflow": (lambda a, b: D.Gamma(a, b).log_prob(1e-30), [1, 1e-30], log(1e-30), [log(1e-60) + np.euler_gamma, 1e30]),
+    "Gamma underflow": (
+        lambda a, b: D.Gamma(a, b).log_prob(1e-30),
+        [1, 1e-30],
+        log(1e-30),
+        [log(1e-60) + np.euler_gamma, 1e30],
+    ),
     "Gamma cdf at 0": (lambda b, x: D.Gamma(1, b).cdf(x), [2, 0], 0, [0, 2]),
     "Beta at 1": (lambda a, x: D.Beta(a, 1).log_prob(x), [6, 1], log(6), [1 / 6, 5]),
-    "Dirichlet face": (lambda b: D.Dirichlet([1, b, 1]).log_prob([0, 0.5, 0.5]), [2], log(3), [5 / 6 - log(2)]),
+    "Dirichlet face": (
+        lambda b: D.Dirichlet([1, b, 1]).log_prob([0, 0.5, 0.5]),
+        [2],
+        log(3),
+        [5 / 6 - log(2)],
+    ),
     "Poisson of 0": (lambda r: D.Poisson(r).log_prob(0), [0], 0, [-1]),
     "Poisson cdf of 0": (lambda r: D.Poisson(r).cdf(0), [0], 1, [-1]),
     "Poisson KL from 0": (lambda a, b: kl(D.Poisson(a), D.Poisson(b)), [0, 1.5], 1.5, [None, 1]),
     "Poisson entropy of 0": (lambda r: D.Poisson(r).entropy(), [0], 0, [None]),
     "Bernoulli of 0": (lambda p: D.Bernoulli(p).log_prob(0), [0], 0, [-1]),
     "Bernoulli of 1": (lambda p: D.Bernoulli(p).log_prob(1), [1], 0, [1]),
-    "Bernoulli KL from 1": (lambda p, q: kl(D.Bernoulli(p), D.Bernoulli(q)), [1, 0.25], log(4), [None, -4]),
+    "Bernoulli KL from 1": (
+        lambda p, q: kl(D.Bernoulli(p), D.Bernoulli(q)),
+        [1, 0.25],
+        log(4),
+        [None, -4],
+    ),
     "infinite logit": (lambda x: D.Bernoulli(logits=x).entropy(), [inf], 0, [0]),
-    "infinite logit KL": (lambda p, q: kl(D.Bernoulli(logits=p), D.Bernoulli(logits=q)), [-inf, 0], log(2), [0, 0.5]),
-    "equal infinite logits": (lambda p, q: kl(D.Bernoulli(logits=p), D.Bernoulli(logits=q)), [inf, inf], 0, [0, 0]),
-    "probs against logits": (lambda p, q: kl(D.Bernoulli(p), D.Bernoulli(logits=q)), [0, 0], log(2), [None, 0.5]),
+    "infinite logit KL": (
+        lambda p, q: kl(D.Bernoulli(logits=p), D.Bernoulli(logits=q)),
+        [-inf, 0],
+        log(2),
+        [0, 0.5],
+    ),
+    "equal infinite logits": (
+        lambda p, q: kl(D.Bernoulli(logits=p), D.Bernoulli(logits=q)),
+        [inf, inf],
+        0,
+        [0, 0],
+    ),
+    "probs against logits": (
+        lambda p, q: kl(D.Bernoulli(p), D.Bernoulli(logits=q)),
+        [0, 0],
+        log(2),
+        [None, 0.5],
+    ),
     "Binomial of 0": (lambda p: D.Binomial(10, p).log_prob(0), [0], 0, [-10]),
     "Binomial of 1": (lambda p: D.Binomial(10, p).log_prob(10), [1], 0, [10]),
     "Binomial of no trials": (lambda p: D.Binomial(0, p).entropy(), [0.5], 0, [0]),
-    "Binomial KL from 0": (lambda q: kl(D.Binomial(9, 0), D.Binomial(4, q)), [0.5], 4 * log(2), [8]),
+    "Binomial KL from 0": (
+        lambda q: kl(D.Binomial(9, 0), D.Binomial(4, q)),
+        [0.5],
+        4 * log(2),
+        [8],
+    ),
     "Geometric of 1": (lambda p: D.Geometric(p).log_prob(0), [1], 0, [1]),
-    "Geometric KL from 1": (lambda p, q: kl(D.Geometric(p), D.Geometric(q)), [1, 0.4], -log(0.4), [None, -2.5]),
-    "zero probability": (lambda a, b: D.Categorical(probs=[a, b, 0.5]).log_prob(0), [0.5, 0], -log(2), [1, -1]),
-    "zero probabilities KL": (lambda b: kl(D.Categorical(probs=[1, 0]), D.Categorical(probs=[1, b])), [0], 0, [1]),
+    "Geometric KL from 1": (
+        lambda p, q: kl(D.Geometric(p), D.Geometric(q)),
+        [1, 0.4],
+        -log(0.4),
+        [None, -2.5],
+    ),
+    "zero probability": (
+        lambda a, b: D.Categorical(probs=[a, b, 0.5]).log_prob(0),
+        [0.5, 0],
+        -log(2),
+        [1, -1],
+    ),
+    "zero probabilities KL": (
+        lambda b: kl(D.Categorical(probs=[1, 0]), D.Categorical(probs=[1, b])),
+        [0],
+        0,
+        [1],
+    ),
     "one class left": (lambda a: D.Categorical([a, -inf]).entropy(), [3], 0, [0]),
-    "mask of -1e30": (lambda a: kl(D.Categorical([a, 0, -1e30]), D.Categorical([0, 0, -3e38])), [0], 0, [0]),
-    "underflowed but possible": (lambda a: kl(D.Categorical([a, -200]), D.Categorical([0, -inf])), [0], inf, [None]),
+    "mask of -1e30": (
+        lambda a: kl(D.Categorical([a, 0, -1e30]), D.Categorical([0, 0, -3e38])),
+        [0],
+        0,
+        [0],
+    ),
+    "underflowed but possible": (
+        lambda a: kl(D.Categorical([a, -200]), D.Categorical([0, -inf])),
+        [0],
+        inf,
+        [None],
+    ),
     "Multinomial zero": (lambda b: D.Multinomial(3, [1, b]).log_prob([3, 0]), [0], 0, [-3]),
     "Uniform widest": (lambda h: D.Uniform(-3e38, h).cdf(0), [3e38], 0.5, [0]),
-    "Normal tiny scale": (lambda m, s: D.Normal(m, s).log_prob(2e-30), [0, 1e-30], 66.158614, [2e30, 3e30]),
-    "Normal huge scales": (lambda s: kl(D.Normal(0, s), D.Normal(0, 1e30)), [1e-30], log(1e60) - 0.5, [-1e30]),
+    "Normal tiny scale": (
+        lambda m, s: D.Normal(m, s).log_prob(2e-30),
+        [0, 1e-30],
+        66.158614,
+        [2e30, 3e30],
+    ),
+    "Normal huge scales": (
+        lambda s: kl(D.Normal(0, s), D.Normal(0, 1e30)),
+        [1e-30],
+        log(1e60) - 0.5,
+        [-1e30],
+    ),
     "Normal cdf at inf": (lambda m, s: D.Normal(m, s).cdf(inf), [0, 1], 1, [0, 0]),
+    "Normal cdf far off": (lambda s: D.Normal(0, s).cdf(1), [1e-20], 1, [0]),
+    "Gumbel overflow": (lambda m: D.Gumbel(m, 0.01).prob(-1), [0], 0, [0]),
+    "Geometric tiny KL": (lambda p: kl(D.Geometric(p), D.Geometric(1e-20)), [1e-20], 0, [0]),
     "Laplace peak": (lambda m: D.Laplace(m, 0.5).log_prob(0), [0], 0, [0]),
     "Cauchy far": (lambda s: D.Cauchy(0, s).log_prob(1e30), [1e-20], log(1e-80 / np.pi), [1e20]),
     "Gumbel far": (lambda m: D.Gumbel(m, 1).cdf(-200), [0], 0, [0]),
     "StudentT centre": (lambda df, x: D.StudentT(df).cdf(x), [1, 0], 0.5, [0, 1 / np.pi]),
     "StudentT far": (lambda x: D.StudentT(1).cdf(x), [-1e15], 1e-15 / np.pi, [1e-30 / np.pi]),
-    "flat ContinuousBernoulli": (lambda p: D.ContinuousBernoulli(p).icdf(0.25), [0.5], 0.25, [0.375]),
-    "saturated sigmoid": (lambda p: D.ContinuousBernoulli(p).log_prob(1), [1], log(24 * log(2)), [None]),
-}  # fmt: skip
+    "flat ContinuousBernoulli": (
+        lambda p: D.ContinuousBernoulli(p).icdf(0.25),
+        [0.5],
+        0.25,
+        [0.375],
+    ),
+    "saturated sigmoid": (
+        lambda p: D.ContinuousBernoulli(p).log_prob(1),
+        [1],
+        log(24 * log(2)),
+        [None],
+    ),
+}
 
 
 @pytest.mark.parametrize("name", EDGES)
@@ -122,8 +208,6 @@ def test_a_16_bit_probability_vector_is_on_the_simplex():
 
 
 def test_beta_kl_where_one_parameter_dwarfs_the_other():
-    from scripts.accuracy import references
-
     small = np.float32([1e-9, 1e-6, 1e-4, 7e-4, 1e-3, 1e-2])
     a, b = (np.full_like(small, x) for x in (0.1, 0.101))
     expected = [

@@ -6,6 +6,8 @@ import pytest
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG
 
+pytestmark = pytest.mark.newest_only
+
 FAMILIES = (
     "Bernoulli Beta Categorical Chi2 Dirichlet Exponential Gamma Geometric LogNormal Normal Poisson"
 )
@@ -56,9 +58,8 @@ def test_vector_events_and_batches():
     p, q = UnitNormal([[1, 2], [0, 0], [3, 1]]), UnitNormal([1, 0])
     np.testing.assert_allclose(jax.jit(UnitNormal.entropy)(p), [2.837877] * 3, 1e-6)
     np.testing.assert_allclose(jax.jit(D.kl_divergence)(p, q), [2, 0.5, 2.5], 1e-6)
-    np.testing.assert_allclose(
-        jax.jit(jax.vmap(D.kl_divergence, (None, 0)))(q, p), [2, 0.5, 2.5], 1e-6
-    )
+    mapped = jax.jit(jax.vmap(lambda center: q.kl_divergence(UnitNormal(center))))(p.center)
+    np.testing.assert_allclose(mapped, [2, 0.5, 2.5], 1e-6)
 
 
 def test_it_is_a_pytree_whose_static_fields_are_no_leaves():
@@ -105,3 +106,24 @@ def test_different_normalisers_give_nan_and_a_misshapen_one_an_error():
         Unsummed([1.0, 2.0]).entropy()
     with pytest.raises(TypeError, match="Laplace is not an ExponentialFamily"):
         D.bregman_entropy(D.Laplace(0, 1))
+
+
+def test_an_invalid_traced_parameter_gives_nan():
+    @jax.jit
+    def both(scale):
+        p = D.Normal(0, scale)
+        return D.bregman_kl(p, D.Normal(0, 2)), D.bregman_entropy(p)
+
+    assert np.isnan(both(-1.0)).all()
+
+
+def test_attributes_may_bear_the_names_of_members():
+    class Stored(D.ExponentialFamily):
+        def __init__(self, mean):
+            self.mean, self.batch_shape, self.event_shape = mean, (), mean.shape
+            self.natural_parameters = (mean,)
+
+        def log_normalizer(self, eta):
+            return (eta**2).sum(-1) / 2
+
+    assert jax.jit(D.kl_divergence)(Stored(jnp.zeros(2)), Stored(jnp.ones(2))) == pytest.approx(1)

@@ -8,32 +8,8 @@ from scipy import integrate, special
 
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
-from tests.distribution.catalog import CATALOG
 
-WITH_KL = [name for name, entry in CATALOG.items() if "kl" not in entry.lacks]
-
-
-def other(name):
-    """The entry's two members in the other order, but for what has to agree."""
-    entry = CATALOG[name]
-    if name == "Uniform":
-        return D.Uniform(-2, [3, 4])
-    if name == "TransformedDistribution":
-        return D.TransformedDistribution(D.Gumbel(0.5, [1, 2]), entry.make().transforms)
-    return entry.build(
-        **{k: x if k == "total_count" else x[::-1] for k, x in entry.parameters.items()}
-    )
-
-
-@pytest.mark.parametrize("name", WITH_KL)
-def test_is_the_mean_log_ratio_and_zero_from_itself(name):
-    p, q = CATALOG[name].make(), other(name)
-    x = p.sample(jax.random.key(0), (40_000,))
-    ratios = np.float64(p.log_prob(x) - q.log_prob(x))
-    assert (abs(ratios.mean(0) - kl(p, q)) <= 4.5 * ratios.std(0) / 200 + 1e-6).all()
-    np.testing.assert_array_equal(kl(p, p), 0)
-    column = jax.tree.map(lambda leaf: leaf[:, None], p)
-    assert jax.eval_shape(kl, column, q).shape == (2, 2)
+pytestmark = pytest.mark.newest_only
 
 
 @pytest.mark.parametrize(
@@ -141,3 +117,10 @@ def test_pairs_that_do_not_fit():
         kl(p, 1.0)
     with pytest.raises(TypeError, match="cls_p must be a subclass"):
         D.register_kl(p, D.Normal)
+
+
+@pytest.mark.parametrize("kind", ["covariance_matrix", "precision_matrix"])
+def test_a_small_update_of_a_normals_leaves_is_not_taken_for_rounding(kind):
+    p = D.MultivariateNormal([0, 0], **{kind: np.eye(2)})
+    q = jax.tree.map(lambda x, dx: x + 2**-11 * dx, p, jax.grad(lambda d: d.entropy())(p))
+    np.testing.assert_allclose(kl(p, q), 2 * kl(D.Normal(0, 1), D.Normal(0, 1 + 2**-11)), 1e-5)

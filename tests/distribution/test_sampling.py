@@ -11,6 +11,8 @@ from scipy import special, stats
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
 
+pytestmark = pytest.mark.newest_only
+
 KEY, COUNT, LEAST_P_VALUE = jax.random.key(1), 40_000, 1e-4
 
 
@@ -209,3 +211,14 @@ def test_only_rsample_has_a_gradient_and_both_draw_alike():
 def test_a_relaxed_bernoulli_is_a_logistic_logit():
     relaxed = D.Bernoulli(0.25).rsample(KEY, (COUNT,), temperature=0.5)
     assert_fits(relaxed, stats.logistic(-np.log(3) / 0.5, 2))
+
+
+def test_underflowing_draws_leave_a_monte_carlo_kl_a_finite_gradient():
+    def estimate(a):
+        pairs = [(D.Gamma(a, 1), D.Gamma(50, 1)), (D.Beta(a, a), D.Beta(5, 5))]
+        pairs.append((D.Dirichlet(jnp.stack([a, a], -1)), D.Dirichlet([5, 5])))
+        return sum(q.log_prob(p.rsample(KEY)).sum() for p, q in pairs)
+
+    assert np.isfinite(
+        jax.jit(jax.grad(estimate))(jnp.repeat(jnp.array([0.03, 1e-22]), 1000))
+    ).all()

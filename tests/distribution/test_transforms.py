@@ -77,7 +77,7 @@ def test_scalar_distributions_on_and_off_the_support(transforms, twin):
         log_prob = d.log_prob(y)
         return jnp.where(log_prob > -np.inf, log_prob, 0).sum(), (log_prob, d.cdf(y))
 
-    y = np.array([-1, 0.25, 1, 4, np.nan][:4])
+    y = np.array([-1, 0.25, 1, 4])
     slope, (log_prob, cdf) = jax.jit(jax.grad(facts, has_aux=True))(1.0)
     np.testing.assert_allclose([log_prob, cdf], [twin.logpdf(y), twin.cdf(y)], 1e-5)
     assert np.isfinite(slope)
@@ -133,3 +133,54 @@ def test_a_users_transform_needs_only_paddles_hooks():
 
     log_prob = jax.jit(lambda d: d.log_prob(-8.0))(Cube()(D.Normal(0, 1)))
     np.testing.assert_allclose(log_prob, stats.norm.logpdf(2) - np.log(12), 1e-6)
+
+
+def test_nested_squashing_keeps_its_log_prob():
+    squashed = D.TanhTransform()(D.Normal([20.0], 1))
+    scaled = D.Independent(D.AffineTransform(0, 2)(squashed), 1)
+    expected = squashed.rsample_and_log_prob(KEY)[1][0] - np.log(2)
+    np.testing.assert_allclose(scaled.rsample_and_log_prob(KEY)[1], expected, 1e-6)
+    assert np.isfinite(expected)
+
+
+def test_a_discrete_base_accepts_its_own_draws_and_inverts_its_cdf():
+    base, k = D.Poisson(2.0), np.arange(6)
+    for t in [D.AffineTransform(100, 0.1), D.PowerTransform(2)]:
+        np.testing.assert_allclose(t(base).log_prob(t(k)), base.log_prob(k))
+        np.testing.assert_allclose(t(base).cdf(t(k)), base.cdf(k))
+    np.testing.assert_array_equal(
+        D.AffineTransform(0, -1)(D.Bernoulli(0.5)).icdf([0.5, 0.6]), [-1, 0]
+    )
+
+
+def test_a_users_transform_broadcasts_and_has_an_image():
+    class Softplus(D.Transform):
+        def __init__(self, floor):
+            self.floor = jnp.asarray(floor)
+
+        def _forward(self, x):
+            return self.floor + jax.nn.softplus(x)
+
+        def _inverse(self, y):
+            return jnp.log(jnp.expm1(y - self.floor))
+
+        def _forward_log_det_jacobian(self, x):
+            return jax.nn.log_sigmoid(x)
+
+    d = Softplus([0.0, 2.0])(D.Normal(0, 1))
+    log_prob, cdf = jax.jit(lambda d: (d.log_prob(np.log(2)), d.cdf(np.log(2))))(d)
+    np.testing.assert_allclose([log_prob, cdf], [[np.log(2 / np.pi) / 2, -np.inf], [0.5, 0]], 1e-6)
+
+
+def test_invalid_traced_parameters_are_not_disguised():
+    @jax.jit
+    def results(nan, zero):
+        flat = D.AffineTransform(1, zero)
+        return (
+            D.AffineTransform(10, 2)(D.Categorical([nan, 0])).sample(KEY),
+            D.AffineTransform(nan, 1)(D.Normal(0, 1)).entropy(),
+            flat(D.Bernoulli(0.5)).entropy(),
+            flat(D.Normal(0, 1)).kl_divergence(flat(D.Normal(1, 1))),
+        )
+
+    assert np.isnan(results(np.nan, 0.0)).all()

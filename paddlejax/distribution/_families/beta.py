@@ -13,9 +13,11 @@ from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma_proportions
 from paddlejax.distribution._special.exact import (
     Point,
+    bounded,
     divide,
     divide_or_zero,
     finite_or_zero,
+    held,
     product_minus,
     rounded,
 )
@@ -92,7 +94,7 @@ class Beta(ScalarFamily, ExponentialFamily):
         both = jnp.stack([jnp.broadcast_to(x, shape) for x in (self.alpha, self.beta)])
         first, second = gamma_proportions(key, both.shape, both, 0)
         info = jnp.finfo(self.dtype)
-        return jnp.clip(_share(first, second), info.tiny, 1 - info.epsneg)
+        return held(_share(first, second), info.tiny, 1 - info.epsneg)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(*jnp.broadcast_arrays(self.alpha, self.beta, x))
@@ -142,7 +144,7 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     by_b = finite_or_zero(log_y) + (whole - digamma_remainder(b))
     direct = divide_or_zero(a - 1, x) - divide_or_zero(b - 1, 1 - x)
     by_x = jnp.where((a < 2) | (b < 2), direct, divide_or_zero(2 * x - 1 - excess, x * (1 - x)))
-    return _log_density(a, b, x), da * by_a + db * by_b + dx * by_x
+    return _log_density(a, b, x), da * by_a + db * by_b + dx * bounded(by_x)
 
 
 @closed_kl(Beta)

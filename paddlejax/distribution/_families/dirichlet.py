@@ -14,10 +14,12 @@ from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling.gamma import gamma_proportions
 from paddlejax.distribution._special.exact import (
     Point,
+    bounded,
     divide,
     divide_or_zero,
     finite_or_zero,
     flat,
+    held,
 )
 from paddlejax.distribution._special.masses import (
     gamma_entropy,
@@ -51,6 +53,10 @@ class Dirichlet(Family, ExponentialFamily):
     def __init__(self, concentration: Numbers):
         (self.concentration,) = self._read(concentration=concentration)
         check_rank(type(self).__name__, "concentration", self.concentration.shape, 1)
+
+    @property
+    def batch_shape(self) -> Shape:
+        return self.concentration.shape[:-1]
 
     @property
     def event_shape(self) -> Shape:
@@ -105,7 +111,7 @@ class Dirichlet(Family, ExponentialFamily):
 
     def _draw(self, key: Array, shape: Shape) -> Array:
         draws = gamma_proportions(key, shape + self.event_shape, self.concentration, -1)
-        return jnp.maximum(proportions(draws).p, jnp.finfo(self.dtype).tiny)
+        return held(proportions(draws).p, jnp.finfo(self.dtype).tiny, 1)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(self.concentration, x)
@@ -136,7 +142,7 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     by_a = (
         own + digamma_remainder(a.sum(-1, keepdims=True)) + (total_x - lax.stop_gradient(total_x))
     )
-    return _log_density(a, x), (da * by_a + dx * divide_or_zero(a - 1, x)).sum(-1)
+    return _log_density(a, x), (da * by_a + dx * bounded(divide_or_zero(a - 1, x))).sum(-1)
 
 
 @closed_kl(Dirichlet)

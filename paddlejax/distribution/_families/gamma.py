@@ -14,9 +14,11 @@ from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma
 from paddlejax.distribution._special.exact import (
     Point,
+    bounded,
     divide,
     divide_or_zero,
     finite_or_zero,
+    held,
     product_minus,
 )
 from paddlejax.distribution._special.logs import deviance_from_log, log, log_ratio
@@ -89,7 +91,7 @@ class Gamma(ScalarFamily, ExponentialFamily):
         body, log_shrink = gamma(shape, key, self.concentration)
         # In two steps, since a small rate may bring back what a single exp would lose.
         half = jnp.exp(log_shrink / 2)
-        return jnp.maximum(divide(body * half, self.rate) * half, jnp.finfo(self.dtype).tiny)
+        return held(divide(body * half, self.rate) * half, jnp.finfo(self.dtype).tiny, math.inf)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(*jnp.broadcast_arrays(self.concentration, self.rate, x))
@@ -145,7 +147,7 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     excess, log_share = _scaled_point(a, rate, x)
     by_x = jnp.where(a < 2, divide_or_zero(a - 1, x) - rate, divide_or_zero(-excess - 1, x))
     by_a = finite_or_zero(log_share) - digamma_remainder(a)
-    return _log_density(a, rate, x), da * by_a - drate * divide(excess, rate) + dx * by_x
+    return _log_density(a, rate, x), da * by_a - drate * divide(excess, rate) + dx * bounded(by_x)
 
 
 @closed_kl(Gamma)
@@ -158,4 +160,5 @@ def _kl(p: Gamma, q: Gamma) -> Array:
     in_range = (ratio > 0) & (a * ratio > 0)
     by_parts = log_ratio(a, b, a - b) + log_ratio(q.rate, p.rate, q.rate - p.rate)
     log_share = jnp.where(in_range, log_ratio(a * ratio, b, excess), by_parts)
-    return deviance_from_log(b, excess, log_share) + remainder_divergence(b, a, b - a)
+    kl = deviance_from_log(b, excess, log_share) + remainder_divergence(b, a, b - a)
+    return jnp.where(a * ratio == jnp.inf, jnp.inf, kl)

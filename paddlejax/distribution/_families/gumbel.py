@@ -36,7 +36,10 @@ class Gumbel(LocationScale):
         return self._placed(-jnp.log(noise.exponential(key, shape, self.dtype)))
 
     def _log_prob(self, x: Array) -> Array:
-        return -1 - expm1_gap(-self._standardized(x)) - jnp.log(self.scale)
+        z = self._standardized(x)
+        overflows = -z > math.log(jnp.finfo(z.dtype).max) - 1e-3
+        fall = jnp.where(overflows, jnp.inf, expm1_gap(-jnp.where(overflows, 0, z)))
+        return -1 - fall - jnp.log(self.scale)
 
     def _cdf(self, x: Array) -> Array:
         # Below -8 the cdf is 0 in any dtype, and an infinite exp would spoil its gradient.

@@ -58,5 +58,5 @@ def _kl(p: Laplace, q: Laplace) -> Array:
     near, remote = distance < p.scale / 2, distance > 100 * p.scale
     t = -divide(jnp.where(remote, 0, distance), p.scale)
     direct = divide(distance, q.scale) + ratio * jnp.where(remote, -1, expm1(t))
-    shift = jnp.where(near, ratio * expm1_gap(t), direct)
+    shift = jnp.where(ratio == jnp.inf, 0, jnp.where(near, ratio * expm1_gap(t), direct))
     return shift + ratio_deviance(p.scale, q.scale, p.scale - q.scale)

@@ -192,13 +192,27 @@ def _kl(p: MultivariateNormal, q: MultivariateNormal) -> Array:
 def _rounding_of_factors(p: MultivariateNormal, q: MultivariateNormal, stretch: Array) -> Array:
     """What a small stretch `N` lacks, from `N + Nᵀ + N Nᵀ` and the matrices as they were given."""
     if p._covariance is not None and q._covariance is not None:
+        fresh = [_is_product(r._covariance, r._lower, r._lower.mT) for r in (p, q)]
         whole = _solve(q.scale_tril, _solve(q.scale_tril, p._covariance - q._covariance).mT)
     elif p._precision is not None and q._precision is not None:
+        identity = jnp.eye(*p.event_shape, dtype=p.dtype)
+        fresh = [_is_product(identity, r._lower.mT, r._precision, r._lower) for r in (p, q)]
         change = _matmul(_matmul(p._lower.mT, q._precision - p._precision), q._lower)
         whole = change + _matmul(stretch, change)
     else:
         return jnp.zeros_like(stretch)
     both = (whole + whole.mT) / 2 - _matmul(stretch, stretch.mT)
     error = jnp.tril(both, -1) + jnp.tril(jnp.triu(both)) / 2 - stretch
-    small = (abs(stretch) < 0.05) & (abs(error) < 1e-3)
-    return jnp.where(small.all((-2, -1), keepdims=True), error, 0)
+    # An optimizer that updates the leaves moves the factor, and leaves the given matrix behind.
+    usable = (abs(stretch) < 0.05) & fresh[0] & fresh[1]
+    return jnp.where(usable.all((-2, -1), keepdims=True), error, 0)
+
+
+def _is_product(matrix: Any, *factors: Any) -> Array:
+    """For each entry, whether it is that of the factors' product, but for rounding."""
+    product, size = (functools.reduce(_matmul, x) for x in (factors, map(abs, factors)))
+    scale = jnp.sqrt(size.diagonal(0, -2, -1))
+    return (
+        abs(product - matrix)
+        <= 8 * jnp.finfo(size.dtype).eps * scale[..., None] * scale[..., None, :]
+    )

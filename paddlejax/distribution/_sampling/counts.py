@@ -10,8 +10,9 @@ from jax import Array, lax
 from paddlejax.distribution._arguments import Shape
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.rejection import rejection_sample
-from paddlejax.distribution._special.exact import by_precision, divide_or_zero, product_minus
+from paddlejax.distribution._special.exact import Point, by_precision, divide_or_zero, product_minus
 from paddlejax.distribution._special.masses import binomial_log_mass, poisson_log_mass
+from paddlejax.distribution._special.split import Split
 
 _LEAST_MEAN_FOR_REJECTION = 10
 
@@ -60,7 +61,7 @@ def _count(
     mean: Array,
     p: Array,
     log_none: Array,
-    propose: Callable[[Array, Array, Array], tuple[tuple[Array], Array]],
+    propose: Callable[[Split, Split, Array, Array], tuple[Point, Array]],
     size: Array,
 ) -> Array:
     """A binomial count, or in the limit of `p = 0` a Poisson one, by the method for its mean."""
@@ -73,9 +74,9 @@ def _count(
 
     def reject() -> Array:
         # A NaN is accepted at once.
-        return rejection_sample(propose, rejection_key, shape, jnp.where(large, size, jnp.nan), p)[
-            0
-        ]
+        return rejection_sample(
+            propose, 1, rejection_key, shape, jnp.where(large, size, jnp.nan), p
+        )[0]
 
     few = lax.cond(large.all(), nothing, invert)
     return jnp.where(large, lax.cond(large.any(), reject, nothing), few)
@@ -94,35 +95,38 @@ def _invert(key: Array, shape: Shape, mean: Array, p: Array, log_none: Array) ->
     return count
 
 
-def _propose_poisson(key: Array, rate: Array, p: Array) -> tuple[tuple[Array], Array]:
+def _propose_poisson(u: Split, v: Split, rate: Array, p: Array) -> tuple[Point, Array]:
     base = jnp.floor(rate)
-    return _propose(key, base, rate - base, p, lambda k, excess: poisson_log_mass(k, rate, excess))
+    return _propose(u, v, base, rate - base, p, lambda k, excess: poisson_log_mass(k, rate, excess))
 
 
-def _propose_binomial(key: Array, n: Array, p: Array) -> tuple[tuple[Array], Array]:
+def _propose_binomial(u: Split, v: Split, n: Array, p: Array) -> tuple[Point, Array]:
     def log_mass(k: Array, excess: Array) -> Array:
         return jnp.where(k > n, -jnp.inf, binomial_log_mass(k, n, p, excess))
 
     base = jnp.floor(n * p)
-    return _propose(key, base, product_minus(n, p, base), p, log_mass)
+    return _propose(u, v, base, product_minus(n, p, base), p, log_mass)
 
 
 def _propose(
-    key: Array, base: Array, fraction: Array, p: Array, log_mass: Callable[[Array, Array], Array]
-) -> tuple[tuple[Array], Array]:
+    u: Split,
+    v: Split,
+    base: Array,
+    fraction: Array,
+    p: Array,
+    log_mass: Callable[[Array, Array], Array],
+) -> tuple[Point, Array]:
     """Hörmann's transformed rejection (BTRS), around a mean of `base + fraction`.
 
     It works with offsets from `base`, which are exact where the counts are too large to be.
     """
-    u_key, v_key = jax.random.split(key)
-    deviation = jnp.sqrt(base * (1 - p) + fraction * (1 - p))
+    deviation = jnp.sqrt((base + fraction) * (1 - p))
     b = 1.15 + 2.53 * deviation
     a = -0.0873 + 0.0248 * b + 0.01 * p
-    u = noise.uniform(u_key, base.shape, base.dtype)
     edge = jnp.minimum(u.p, u.q)
     offset = jnp.floor((2 * a / edge + b) * (u.p - 0.5) + fraction + 0.5)
     peak = jnp.floor(fraction + p)
     log_hat = jnp.log((2.83 + 5.1 / b) * deviation / (a / edge / edge + b))
-    log_ratio = log_mass(base + offset, fraction - offset) - log_mass(base + peak, fraction - peak)
-    too_high = log_hat - noise.exponential(v_key, base.shape, base.dtype) > log_ratio
+    log_odds = log_mass(base + offset, fraction - offset) - log_mass(base + peak, fraction - peak)
+    too_high = log_hat + v.log_p > log_odds
     return (base + offset,), (base + offset < 0) | too_high

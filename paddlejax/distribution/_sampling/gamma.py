@@ -5,12 +5,13 @@ import functools
 import jax
 import jax.numpy as jnp
 from jax import Array
+from jax.scipy.special import ndtri
 
 from paddlejax.distribution._arguments import Shape
-from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.rejection import rejection_sample
-from paddlejax.distribution._special.exact import flat
+from paddlejax.distribution._special.exact import bounded, flat
 from paddlejax.distribution._special.logs import deviance_from_log
+from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.tails import gamma_drift
 
 
@@ -20,7 +21,7 @@ def gamma(shape: Shape, key: Array, a: Array) -> tuple[Array, Array]:
 
     That product underflows for a small `a`, and its logarithm is too coarse for a large one.
     """
-    body, log_shrink = rejection_sample(_propose, key, shape, a)
+    body, log_shrink = rejection_sample(_propose, 2, key, shape, a)
     return body, log_shrink
 
 
@@ -30,18 +31,17 @@ def gamma_proportions(key: Array, shape: Shape, a: Array, axis: int) -> Array:
     return body * jnp.exp(log_shrink - jax.lax.stop_gradient(log_shrink.max(axis, keepdims=True)))
 
 
-def _propose(key: Array, a: Array) -> tuple[tuple[Array, Array], Array]:
-    normal_key, threshold_key = jax.random.split(key)
-    z = noise.normal(normal_key, a.shape, a.dtype)
+def _propose(u: Split, v: Split, a: Array) -> tuple[tuple[Array, Array], Array]:
+    z = ndtri(jnp.minimum(u.p, u.q)) * jnp.where(u.p < u.q, 1, -1)
     boosted = a < 1
     d = jnp.where(boosted, a + 2 / 3, a - 1 / 3)
     y = z * jax.lax.rsqrt(d) / 3
     growth = y * (3 + y * (3 + y))
     log_acceptance = z * z / 2 - deviance_from_log(d, d * growth, 3 * jnp.log1p(y))
-    slack = log_acceptance + noise.exponential(threshold_key, a.shape, a.dtype)
+    slack = log_acceptance - v.log_p
     body = jnp.where(y > -0.2, d + d * growth, d * (1 + y) ** 3)
     # Given acceptance, the slack is exponential again, and turns a draw at a + 1 into one at a.
-    log_shrink = jnp.where(boosted, jnp.maximum(-slack / a, jnp.finfo(a.dtype).min), 0)
+    log_shrink = jnp.where(boosted, bounded(-slack / a), 0)
     return (body, log_shrink), (y <= -1) | (slack < 0)
 
 
@@ -53,4 +53,4 @@ def _gamma_jvp(
     key, a = primals
     body, log_shrink = gamma(shape, key, a)
     drift = flat(gamma_drift, a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
-    return (body, log_shrink), (jnp.zeros_like(body), drift * tangents[1])
+    return (body, log_shrink), (jnp.zeros_like(body), bounded(drift) * tangents[1])

@@ -8,42 +8,46 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import Shape
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._special.exact import Point
+from paddlejax.distribution._special.split import Split
 
 _LANES = 8192
 _MOST_TURNS = 32
-_State = tuple[Array, Array, tuple[Array, ...]]
+_State = tuple[Array, Array, Point]
 
 
 def rejection_sample(
-    propose: Callable[..., tuple[tuple[Array, ...], Array]],
+    propose: Callable[..., tuple[Point, Array]],
+    results: int,
     key: Array,
     shape: Shape,
     *parameters: Array,
-) -> tuple[Array, ...]:
-    """Accepted candidates, where `propose(key, *parameters)` gives candidates and which to reject.
+) -> Point:
+    """Accepted candidates, each of which is `results` arrays.
 
-    The draws are shared among lanes. A lane stays on one draw until it is accepted and then moves
-    to its next, so little work is spent on finished draws. `propose` must not reject NaN for ever.
+    `propose(u, v, *parameters)` makes candidates from two uniforms, and says which to reject. It
+    must not reject NaN. The draws are shared among lanes. A lane stays on one draw until that is
+    accepted and then moves to its next, so little work is spent on finished draws.
     """
-    size = math.prod(shape)
-    flat = [jnp.broadcast_to(parameter, shape).ravel() for parameter in parameters]
-    empty = jax.eval_shape(propose, key, *flat)[0]
-    draws = tuple(jnp.zeros(size, candidate.dtype) for candidate in empty)
+    size, dtype = math.prod(shape), parameters[0].dtype
     if size == 0:
-        return tuple(draw.reshape(shape) for draw in draws)
+        return (jnp.zeros(shape, dtype),) * results
     turns = 1 if jax.export.is_symbolic_dim(size) else min(-(-size // _LANES), _MOST_TURNS)
     lanes = -(-size // turns)
+    columns = [jnp.broadcast_to(parameter, shape).ravel() for parameter in parameters]
 
     def attempt(state: _State) -> _State:
-        key, index, draws = state
-        key, fresh = jax.random.split(key)
-        candidates, rejected = propose(fresh, *(x.at[index].get(mode="clip") for x in flat))
+        count, index, draws = state
+        both = noise.uniform(jax.random.fold_in(key, count), (2, lanes), dtype)
+        u, v = (Split(*(part[row] for part in both)) for row in range(2))
+        candidates, rejected = propose(u, v, *(x.at[index].get(mode="clip") for x in columns))
         draws = tuple(
             draw.at[index].set(candidate, mode="drop", unique_indices=True)
             for draw, candidate in zip(draws, candidates, strict=True)
         )
-        return key, jnp.where(rejected | (index >= size), index, index + lanes), draws
+        return count + 1, jnp.where(rejected | (index >= size), index, index + lanes), draws
 
-    start = key, jnp.arange(lanes), draws
+    start = jnp.uint32(0), jnp.arange(lanes), (jnp.zeros(size, dtype),) * results
     draws = lax.while_loop(lambda state: (state[1] < size).any(), attempt, start)[2]
     return tuple(draw.reshape(shape) for draw in draws)

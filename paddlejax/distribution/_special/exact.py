@@ -33,7 +33,7 @@ def gauss_legendre(count: int) -> np.ndarray:
 
 
 def flat(elementwise: Callable[..., Array], *arrays: Array) -> Array:
-    """`elementwise(*arrays)` in one long loop. On a CPU, XLA does not vectorise a short last axis."""
+    """`elementwise(*arrays)` in one long loop. XLA does not vectorise a short last axis."""
     arrays = tuple(jnp.broadcast_arrays(*arrays))
     result = elementwise(*lax.optimization_barrier([array.ravel() for array in arrays]))
     return lax.optimization_barrier(result).reshape(arrays[0].shape)
@@ -53,7 +53,7 @@ def divide(x: Operand, y: Array) -> Array:
 
 divide.defjvps(
     lambda dx, out, x, y: dx * divide(1.0, y),
-    lambda dy, out, x, y: dy * divide(-out, y),
+    lambda dy, out, x, y: dy * bounded(divide(-out, y)),
 )
 
 
@@ -70,9 +70,15 @@ def times(weight: Array, x: Array) -> Array:
     return jnp.where(jnp.isinf(x) & (weight > 0), x, weight * finite_or_zero(x))
 
 
+def held(x: Array, low: Operand, high: Operand) -> Array:
+    """Like `clip`, but an infinite derivative further on cannot make this one NaN."""
+    return jnp.where(x < low, low, jnp.where(x > high, high, x))
+
+
 def bounded(x: Array) -> Array:
-    """`x`, held to the finite floats."""
-    return jnp.clip(x, jnp.finfo(x.dtype).min, jnp.finfo(x.dtype).max)
+    """`x`, held so far inside the finite floats that a few such numbers can be added."""
+    most = float(jnp.finfo(x.dtype).max) / 16
+    return held(x, -most, most)
 
 
 def capped(x: Array, most: float) -> Array:

@@ -1,14 +1,15 @@
 """The interface that every transform has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+import numpy as np
+from jax import Array, lax
 
 from paddlejax._checks import is_inexact, working_dtype
-from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape
+from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape, sum_last
 from paddlejax.distribution._distribution import Distribution
 from paddlejax.distribution._pytree import Pytree
 
@@ -18,8 +19,7 @@ class Transform(Pytree):
 
     As in Paddle, a subclass defines `_forward`, `_inverse`, and `_forward_log_det_jacobian` or
     `_inverse_log_det_jacobian`. One that acts on whole vectors sets `domain_event_rank` and
-    `codomain_event_rank`, and one that changes shapes defines `_forward_shape` and
-    `_inverse_shape`.
+    `codomain_event_rank`. A value whose inverse is NaN counts as outside the image.
     """
 
     @property
@@ -88,10 +88,15 @@ class Transform(Pytree):
         return -self.forward_log_det_jacobian(self.inverse(y))
 
     def _forward_shape(self, shape: Shape) -> Shape:
-        return shape
+        return self._traced_shape(self.forward, shape)
 
     def _inverse_shape(self, shape: Shape) -> Shape:
-        return shape
+        return self._traced_shape(self.inverse, shape)
+
+    def _traced_shape(self, direction: Callable[[Array], Array], shape: Shape) -> Shape:
+        if not self.domain_event_rank and not any(map(np.ndim, jax.tree.leaves(self))):
+            return shape
+        return jax.eval_shape(direction, jax.ShapeDtypeStruct(shape, np.float32)).shape
 
     # What TransformedDistribution needs to know.
 
@@ -109,7 +114,15 @@ class Transform(Pytree):
 
         That is -1 for an event below the image, 1 for one above or beside it, and else 0.
         """
-        return y, jnp.zeros(y.shape[: y.ndim - self.codomain_event_rank], jnp.int32)
+        if self._affine:
+            return y, jnp.zeros(y.shape[: y.ndim - self.codomain_event_rank], jnp.int32)
+        x = lax.stop_gradient(self.inverse(y))
+        lost = sum_last(jnp.isnan(x), self.domain_event_rank) > 0
+        outside = lost & (sum_last(jnp.isnan(y), self.codomain_event_rank) == 0)
+        inner = lax.stop_gradient(self.forward(jnp.full_like(x, 0.5)))
+        whole = jnp.expand_dims(outside, tuple(range(-self.codomain_event_rank, 0)))
+        direction = 1 if self.codomain_event_rank else jnp.where(y < inner, -1, 1)
+        return jnp.where(whole, inner, y), outside * direction
 
     def _bound_to(self, shape: Shape) -> Self:
         """For inputs that end in `shape`: parameters broadcast, and axes counted from the end."""

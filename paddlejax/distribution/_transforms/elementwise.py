@@ -57,14 +57,18 @@ class AffineTransform(Transform):
     def _affine(self) -> bool:
         return True
 
+    @property
+    def _valid_scale(self) -> Array:
+        return jnp.where(REAL.holds(self.loc), _nonzero(self.scale), jnp.nan)
+
     def _forward(self, x: Array) -> Array:
-        return self.loc + _nonzero(self.scale) * x
+        return self.loc + self._valid_scale * x
 
     def _inverse(self, y: Array) -> Array:
-        return divide(y - self.loc, _nonzero(self.scale))
+        return divide(y - self.loc, self._valid_scale)
 
     def _forward_log_det_jacobian(self, x: Array) -> Array:
-        return jnp.log(abs(_nonzero(self.scale))) + jnp.zeros_like(x)
+        return jnp.log(abs(self._valid_scale)) + jnp.zeros_like(x)
 
     def _forward_shape(self, shape: Shape) -> Shape:
         return common_shape(type(self).__name__, input=shape, scale=self.scale.shape)

@@ -6,9 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from paddlejax._checks import is_inexact
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
 from paddlejax.distribution._distribution import Distribution, expanded, value_batch_shape
 from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair
+from paddlejax.distribution._special.exact import capped, finite_or_zero
 from paddlejax.distribution._transforms.base import Transform, as_transforms
 from paddlejax.distribution._transforms.composite import ChainTransform, log_det
 from paddlejax.distribution._transforms.elementwise import AbsTransform
@@ -67,50 +69,58 @@ class TransformedDistribution(Distribution):
 
     @property
     def mode(self) -> Array:
-        return self._affine_chain("mode").forward(self.base.mode)
+        return self._affine_chain("mode").forward(_unmarked(self.base.mode))
 
     def entropy(self) -> Array:
-        chain = self._chain if self._discrete and self._chain._injective else None
-        chain = chain or self._affine_chain("entropy")
-        entropy = sum_last(self.base.entropy(), self._joined_rank)
         if self._discrete:
-            return entropy
-        return entropy + log_det(chain, jnp.zeros(self._base_shape, self.dtype), entropy.ndim)
+            self._one_to_one_chain("entropy")
+            return self._checked(sum_last(self.base.entropy(), self._joined_rank))
+        chain, entropy = self._affine_chain("entropy"), self.base.entropy()
+        stretch = log_det(chain, jnp.zeros(self._base_shape, self.dtype), len(self.batch_shape))
+        return sum_last(entropy, self._joined_rank) + stretch
 
     def sample(self, key: Array, shape: SampleShape = ()) -> Array:
-        return lax.stop_gradient(self._chain.forward(self.base.sample(key, shape)))
+        return lax.stop_gradient(self._chain.forward(_unmarked(self.base.sample(key, shape))))
 
     def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
         return self._chain.forward(self.base.rsample(key, shape))
 
     def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
-        """Draws and their log densities, with no inverse.
-
-        Use it where a draw can round onto the edge of the support, as `tanh` does from 9 on.
-        """
-        if self._discrete:
-            raise self._lacks("rsample_and_log_prob, because its draws are discrete")
-        x = self.base.rsample(key, shape)
-        log_prob = sum_last(self.base.log_prob(x), self._joined_rank)
+        if not self._chain._injective:
+            return super().rsample_and_log_prob(key, shape)
+        x, log_prob = self.base.rsample_and_log_prob(key, shape)
+        log_prob = sum_last(log_prob, self._joined_rank)
         return self._chain.forward(x), log_prob - log_det(self._chain, x, log_prob.ndim)
 
     def log_prob(self, value: Numbers) -> Array:
         y = self._read(value)
-        return self._log_prob(self.transforms, y, y.ndim - len(self.event_shape))
+        batch_rank = y.ndim - len(self.event_shape)
+        if not self._discrete:
+            return self._log_prob(self.transforms, y, batch_rank)
+        count, exact = self._nearest_count(y, "log_prob")
+        log_mass = sum_last(self.base.log_prob(count), self._joined_rank)
+        missed = sum_last(~exact & ~jnp.isnan(y), len(self.event_shape)) > 0
+        return self._checked(jnp.where(missed, -jnp.inf, log_mass))
 
     def cdf(self, value: Numbers) -> Array:
         if self.event_shape:
             raise self._lacks("cdf, because its events are not scalars")
-        return self._below(self.transforms, self._read(value), strictly=jnp.asarray(False))
+        y = self._read(value)
+        if not self._discrete:
+            return self._cdf(self.transforms, y)
+        (count, exact), falls = self._nearest_count(y, "cdf"), self._falls(self._chain)
+        below = self.base.cdf(jnp.where(falls, count - 1, count))
+        return jnp.where(exact, jnp.where(falls, 1 - below, below), self._cdf(self.transforms, y))
 
     def icdf(self, value: Numbers) -> Array:
-        if self.event_shape or not self._chain._injective:
-            raise self._lacks("icdf, which needs scalar events and one-to-one transforms")
-        level, falls, shape = self._read(value), jnp.asarray(False), self._base_shape
-        for t in self.transforms:
-            falls ^= _falls(t, jnp.ones(shape, level.dtype))
-        x = self.base.icdf(jnp.where(falls, 1 - level, level))
-        return jnp.where((level >= 0) & (level <= 1), self._chain.forward(x), jnp.nan)
+        if self.event_shape:
+            raise self._lacks("icdf, because its events are not scalars")
+        chain, level = self._one_to_one_chain("icdf"), self._read(value)
+        # Counted from the other end, a step of a discrete cdf belongs to the next count.
+        nudge = 16 * float(jnp.finfo(level.dtype).eps) * self._discrete
+        mirrored = capped((1 - level) * (1 + nudge), 1)
+        x = _unmarked(self.base.icdf(jnp.where(self._falls(chain), mirrored, level)))
+        return jnp.where((level >= 0) & (level <= 1), chain.forward(x), jnp.nan)
 
     @property
     def _chain(self) -> ChainTransform:
@@ -134,6 +144,31 @@ class TransformedDistribution(Distribution):
             raise self._lacks(f"{member} in closed form, because its transforms are not affine")
         return self._chain
 
+    def _one_to_one_chain(self, member: str) -> ChainTransform:
+        if not self._chain._injective:
+            raise self._lacks(f"{member}, because its transforms are not one-to-one")
+        return self._chain
+
+    def _checked(self, result: Array) -> Array:
+        """NaN where a transform's parameters are invalid, for a result that does not read them."""
+        probe = self._chain.forward(jnp.full(self._base_shape, 0.5, self.dtype))
+        return jnp.where(sum_last(jnp.isnan(probe), len(self.event_shape)) > 0, jnp.nan, result)
+
+    def _falls(self, transform: Transform) -> Array:
+        """Whether an elementwise transform is decreasing, from the slope of each part at 1."""
+        ones, falls = jnp.ones(self._base_shape, self.dtype), jnp.asarray(False)
+        for part in _unchained([transform]):
+            falls ^= lax.stop_gradient(jax.jvp(part.forward, (ones,), (ones,))[1]) < 0
+        return falls
+
+    def _nearest_count(self, y: Array, member: str) -> tuple[Array, Array]:
+        """The whole number nearest to the inverse, and whether it maps to `y` but for rounding."""
+        chain = lax.stop_gradient(self._one_to_one_chain(member))
+        count = jnp.round(chain.inverse(lax.stop_gradient(y)))
+        image = chain.forward(count)
+        size = abs(y) + finite_or_zero(abs(chain.forward(count + 1) - image))
+        return count, abs(image - y) <= 8 * jnp.finfo(y.dtype).eps * size
+
     def _read(self, value: Numbers) -> Array:
         y = jnp.asarray(as_numbers("value", value))
         batch = value_batch_shape(self, y.shape)
@@ -141,12 +176,11 @@ class TransformedDistribution(Distribution):
 
     def _log_prob(self, transforms: list[Transform], y: Array, batch_rank: int) -> Array:
         if not transforms:
-            each = self.base.log_prob(_snapped(y) if self._discrete else y)
+            each = self.base.log_prob(y)
             return sum_last(each, each.ndim - batch_rank)
         *earlier, last = transforms
         if isinstance(last, AbsTransform) and y.ndim == batch_rank:
             right, left = (self._log_prob(earlier, x, batch_rank) for x in (y, -y))
-            left = jnp.where((y == 0) & self._discrete, -jnp.inf, left)
             neither = (y < 0) | ((left == -jnp.inf) & (right == -jnp.inf))
             return jnp.where(neither, -jnp.inf, jnp.logaddexp(left, jnp.where(neither, 0, right)))
         if not last._injective:
@@ -155,27 +189,21 @@ class TransformedDistribution(Distribution):
         x = last.inverse(y)
         result = self._log_prob(earlier, x, batch_rank)
         outside = (sum_last(abs(side), side.ndim - batch_rank) > 0) | (result == -jnp.inf)
-        stretch = 0 if self._discrete else log_det(last, x, batch_rank)
+        stretch = log_det(last, x, batch_rank)
         return jnp.where(outside & ~jnp.isnan(result), -jnp.inf, result - stretch)
 
-    def _below(self, transforms: list[Transform], y: Array, strictly: Array) -> Array:
-        """The chance of a draw that is at most `y`, or strictly less, after these transforms."""
+    def _cdf(self, transforms: list[Transform], y: Array) -> Array:
         if not transforms:
-            if self._discrete:
-                y = jnp.where(strictly, jnp.ceil(_snapped(y)) - 1, _snapped(y))
             return self.base.cdf(y)
         *earlier, last = transforms
         if isinstance(last, AbsTransform):
-            within = self._below(earlier, y, strictly) - self._below(earlier, -y, ~strictly)
-            return jnp.maximum(within, 0)
+            return jnp.maximum(self._cdf(earlier, y) - self._cdf(earlier, -y), 0)
         if not last._injective:
             raise self._lacks(f"cdf, because {type(last).__name__} is not one-to-one")
         y, side = last._into_image(y)
-        falls = _falls(last, jnp.ones_like(y))
-        chance = self._below(earlier, last.inverse(y), strictly ^ falls)
-        return jnp.where(
-            (side == 0) | jnp.isnan(chance), jnp.where(falls, 1 - chance, chance), side > 0
-        )
+        chance = self._cdf(earlier, last.inverse(y))
+        chance = jnp.where(self._falls(last), 1 - chance, chance)
+        return jnp.where((side == 0) | jnp.isnan(chance), chance, side > 0)
 
 
 def _unchained(transforms: Sequence[Transform]) -> list[Transform]:
@@ -183,15 +211,9 @@ def _unchained(transforms: Sequence[Transform]) -> list[Transform]:
     return [t for part in nested for t in part]
 
 
-def _falls(transform: Transform, ones: Array) -> Array:
-    """Whether an elementwise transform is decreasing, from its slope at 1."""
-    return lax.stop_gradient(jax.jvp(transform.forward, (ones,), (ones,))[1]) < 0
-
-
-def _snapped(x: Array) -> Array:
-    """The whole number that `x` would be but for the rounding of a transform and its inverse."""
-    whole = jnp.round(x)
-    return jnp.where(abs(x - whole) <= 16 * jnp.finfo(x.dtype).eps * (1 + abs(whole)), whole, x)
+def _unmarked(x: Array) -> Array:
+    """NaN for the -1 that marks an invalid integer result, which a transform would disguise."""
+    return x if is_inexact(x) else jnp.where(x == -1, jnp.nan, x)
 
 
 @register_kl(TransformedDistribution, TransformedDistribution)
@@ -211,4 +233,5 @@ def _kl(p: TransformedDistribution, q: TransformedDistribution) -> Array:
             raise unknown_pair(p, q, ", whose transforms have different parameters")
         batched = equal.shape[: len(shape)] == shape
         same &= equal.all(tuple(range(len(shape), equal.ndim)) if batched else None)
-    return jnp.where(same, sum_last(kl_divergence(p.base, q.base), p._joined_rank), jnp.nan)
+    kl = sum_last(kl_divergence(p.base, q.base), p._joined_rank)
+    return p._checked(jnp.where(same, kl, jnp.nan))
