@@ -195,7 +195,7 @@ def _rounding_of_factors(p: MultivariateNormal, q: MultivariateNormal, stretch: 
         fresh = [_is_product(r._covariance, r._lower, r._lower.mT) for r in (p, q)]
         whole = _solve(q.scale_tril, _solve(q.scale_tril, p._covariance - q._covariance).mT)
     elif p._precision is not None and q._precision is not None:
-        identity = jnp.eye(*p.event_shape, dtype=p.dtype)
+        identity = jnp.eye(p.event_shape[0], dtype=p.dtype)
         fresh = [_is_product(identity, r._lower.mT, r._precision, r._lower) for r in (p, q)]
         change = _matmul(_matmul(p._lower.mT, q._precision - p._precision), q._lower)
         whole = change + _matmul(stretch, change)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 Operand = Array | float
 Point = tuple[Array, ...]
@@ -70,7 +71,7 @@ def times(weight: Array, x: Array) -> Array:
     return jnp.where(jnp.isinf(x) & (weight > 0), x, weight * finite_or_zero(x))
 
 
-def held(x: Array, low: Operand, high: Operand) -> Array:
+def held(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
     """Like `clip`, but an infinite derivative further on cannot make this one NaN."""
     return jnp.where(x < low, low, jnp.where(x > high, high, x))
 

@@ -41,6 +41,37 @@ _DOUBLE = (
 # fmt: on
 
 
+def _coefficients(a: Array) -> Sequence[float]:
+    return by_precision(a, _SINGLE, _DOUBLE)
+
+
+def _log1p_reciprocal(a: Array) -> Array:
+    return jnp.log1p(divide(1.0, jnp.where(a == 0, 1, a)))
+
+
+@jax.jit
+def _shifted_slope(a: Array) -> Array:
+    """`-h'(a + 1)`."""
+    v = 1 / (a + 1)
+    return v * polynomial([0.5, *(k * c for k, c in enumerate(_coefficients(a)) if k)], v)
+
+
+@jax.jit
+def _times_curvature(d: Array, a: Array) -> Array:
+    """`d h''(a)`, which may be in range when `h''(a)` is not."""
+    v = 1 / (a + 1)
+    terms = [0.5, *(k * (k + 1) * c for k, c in enumerate(_coefficients(a)) if k)]
+    return divide(divide(d * v, a), a) + d * v * (v * polynomial(terms, v))
+
+
+def _divided_differences(coefficients: Sequence[float], v: Array, w: Array) -> tuple[Array, Array]:
+    """A polynomial's divided differences at `[v, w]` and `[v, v, w]`."""
+    value = first = second = jnp.zeros_like(v + w)
+    for coefficient in coefficients[::-1]:
+        value, first, second = value * w + coefficient, first * v + value, second * v + first
+    return first, second
+
+
 @jax.custom_jvp
 @jax.jit
 def factorial_remainder(a: Array) -> Array:
@@ -131,34 +162,3 @@ def log_half_step(a: Array) -> Array:
     v, w = 1 / (a + 1), 1 / (a + 1.5)
     change = -w * v / 2 * _divided_differences(_coefficients(a), v, w)[0]
     return change - (a + 1) * log1p_gap(v / 2) - jnp.log1p(divide(v / 4, a)) / 2
-
-
-def _coefficients(a: Array) -> Sequence[float]:
-    return by_precision(a, _SINGLE, _DOUBLE)
-
-
-def _log1p_reciprocal(a: Array) -> Array:
-    return jnp.log1p(divide(1.0, jnp.where(a == 0, 1, a)))
-
-
-@jax.jit
-def _shifted_slope(a: Array) -> Array:
-    """`-h'(a + 1)`."""
-    v = 1 / (a + 1)
-    return v * polynomial([0.5, *(k * c for k, c in enumerate(_coefficients(a)) if k)], v)
-
-
-@jax.jit
-def _times_curvature(d: Array, a: Array) -> Array:
-    """`d h''(a)`, which may be in range when `h''(a)` is not."""
-    v = 1 / (a + 1)
-    terms = [0.5, *(k * (k + 1) * c for k, c in enumerate(_coefficients(a)) if k)]
-    return divide(divide(d * v, a), a) + d * v * (v * polynomial(terms, v))
-
-
-def _divided_differences(coefficients: Sequence[float], v: Array, w: Array) -> tuple[Array, Array]:
-    """A polynomial's divided differences at `[v, w]` and `[v, v, w]`."""
-    value = first = second = jnp.zeros_like(v + w)
-    for coefficient in coefficients[::-1]:
-        value, first, second = value * w + coefficient, first * v + value, second * v + first
-    return first, second
