@@ -12,6 +12,9 @@ hypothesis.settings.load_profile("seeded")
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full_size: too slow to interpret, so for a GPU or a TPU")
+    config.addinivalue_line(
+        "markers", "newest_only: slow, so CI runs it on the newest versions only"
+    )
 
 
 def pytest_collection_modifyitems(items):

@@ -8,6 +8,7 @@ if __name__ == "__main__":
     for peer, module in [
         ("paddle", "paddle_transforms"),
         ("paddle", "paddle_layers"),
+        ("paddle", "paddle_attention"),
         ("paddle", "paddle_resnets"),
         ("paddle", "paddle_distributions"),
         ("torch", "torch_sgd"),

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from flax import nnx
 
@@ -15,6 +16,7 @@ from paddlejax.training.classifier import Classifier
 from paddlejax.training.recipe import Recipe
 from paddlejax.training.settings import MASK_ALGORITHMS, Settings
 from paddlejax.training.step import Trainer
+from tests.distribution.catalog import CATALOG, members
 
 Shape = jax.ShapeDtypeStruct
 
@@ -81,6 +83,7 @@ def library():
     yield _encoder_layer()
     for mask_algo in MASK_ALGORITHMS:
         yield _transforms(mask_algo)
+    yield from map(_distribution, CATALOG)
 
 
 def _default_back_end():
@@ -126,3 +129,14 @@ def _transforms(mask_algo):
     params = {"dense": {"kernel": Shape((512, 256), "bfloat16"), "bias": Shape((256,), "float32")}}
     arguments = params, params, jax.eval_shape(tx.init, params)
     return Program(f"The transforms, with {mask_algo}", update, arguments)
+
+
+def _distribution(name):
+    entry = CATALOG[name]
+
+    def everything(parameters, key):
+        return members(entry, entry.build(**parameters), key)
+
+    parameters = {name: Shape(np.shape(x), "float32") for name, x in entry.parameters.items()}
+    arguments = parameters, Shape((2,), "uint32")
+    return Program(f"The distribution {name}", everything, arguments)

@@ -13,6 +13,8 @@ from paddlejax import asp
 from paddlejax.cli import main
 from tests.helpers import ROOT, run_python
 
+pytestmark = pytest.mark.newest_only
+
 
 def run(*arguments):
     out, err = io.StringIO(), io.StringIO()
