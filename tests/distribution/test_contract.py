@@ -30,6 +30,7 @@ def expected_signature(name, member, d, dtype):
     ("given", "result"), [("bfloat16", "float32"), ("float32",) * 2, ("float64",) * 2]
 )
 @every_family
+@pytest.mark.newest_only
 def test_shapes_and_dtypes(name, given, result):
     entry = CATALOG[name]
     with jax.enable_x64():

@@ -131,9 +131,11 @@ def log1p_square(x: Array, scale: Array) -> Array:
 @log1p_square.defjvp
 def _log1p_square_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     (x, scale), (dx, dscale) = primals, tangents
-    unit = lax.stop_gradient(1 / jnp.maximum(abs(x), scale))
-    share = 2 * (x * unit) / ((x * unit) ** 2 + (scale * unit) ** 2)
-    return log1p_square(x, scale), dx * (share * unit) - dscale * divide(share * (x * unit), scale)
+    greater = lax.stop_gradient(jnp.maximum(abs(x), scale))
+    rise, run = divide(x, greater), divide(scale, greater)
+    share = 2 * divide(rise, rise**2 + run**2)
+    change = dx * divide(share, greater) - dscale * divide(share * rise, scale)
+    return log1p_square(x, scale), change
 
 
 @jax.custom_jvp

@@ -234,4 +234,4 @@ def _kl(p: TransformedDistribution, q: TransformedDistribution) -> Array:
         batched = equal.shape[: len(shape)] == shape
         same &= equal.all(tuple(range(len(shape), equal.ndim)) if batched else None)
     kl = sum_last(kl_divergence(p.base, q.base), p._joined_rank)
-    return p._checked(jnp.where(same, kl, jnp.nan))
+    return p._checked(jnp.where(same, kl, jnp.nan)).astype(jnp.result_type(p.dtype, q.dtype))
