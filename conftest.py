@@ -1,20 +1,30 @@
 """Settings for all tests, the examples in docstrings and docs included."""
 
+import gc
+
 import hypothesis
 import jax
+import jax.extend.backend
 import pytest
 
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None
 )
 hypothesis.settings.load_profile("seeded")
+gc.set_threshold(100_000)  # Tracing makes many objects, and collecting often slows it down.
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _forget_compiled_programs():
+    """Thousands of them would slow every later test, but a few are worth keeping."""
+    yield
+    if len(jax.extend.backend.get_backend().live_executables()) > 400:
+        jax.clear_caches()
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full_size: too slow to interpret, so for a GPU or a TPU")
-    config.addinivalue_line(
-        "markers", "newest_only: slow, so CI runs it on the newest versions only"
-    )
+    config.addinivalue_line("markers", "slow: left out of CI, which has half an hour")
 
 
 def pytest_collection_modifyitems(items):

@@ -49,9 +49,10 @@ def softmax_cross_entropy(
                 return xla.loss_terms(*operands, smooth=smooth)
             return fused.loss_terms(fused.Passes(back_end, smooth, interpret), *operands)
 
-        pays = logits.shape[-1] >= _MIN_KERNEL_CLASSES
-        return _dispatch.run(
-            by, logits, targets, implementation=implementation, pays=lambda _: pays
-        )
+        def pays(kernel: Implementation) -> bool:
+            # On a TPU, callers may rely on the default for `jvp` and higher derivatives.
+            return kernel == "mosaic_gpu" and logits.shape[-1] >= _MIN_KERNEL_CLASSES
+
+        return _dispatch.run(by, logits, targets, implementation=implementation, pays=pays)
 
     return labelling.loss(terms_of, labels, logits.shape[-1], ignore_index, label_smoothing)

@@ -133,6 +133,8 @@ def _transforms(mask_algo):
 
 def _distribution(name):
     entry = CATALOG[name]
+    # These two are the programs of `sample` and `log_prob` again.
+    entry = entry._replace(lacks=f"{entry.lacks} rsample prob")
 
     def everything(parameters, key):
         return members(entry, entry.build(**parameters), key)

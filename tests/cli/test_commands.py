@@ -13,8 +13,6 @@ from paddlejax import asp
 from paddlejax.cli import main
 from tests.helpers import ROOT, run_python
 
-pytestmark = pytest.mark.newest_only
-
 
 def run(*arguments):
     out, err = io.StringIO(), io.StringIO()
@@ -104,6 +102,7 @@ def colours(tmp_path):
     return tmp_path / "data"
 
 
+@pytest.mark.slow
 def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
     (tmp_path / "metrics.json").write_text("earlier")
     options = ["--epochs", 8, "--dtype", "bfloat16", "--sparsity", "1:4", "--augment", "flip"]
@@ -115,6 +114,7 @@ def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
     assert run("predict", tmp_path, colours / "blå" / "0.png")[1].split("\t")[1] == "blå"
 
 
+@pytest.mark.slow
 def test_another_model_without_pruning(colours, tmp_path):
     options = ["--model", "resnet18", "--sparsity", "none", "--epochs", 1]
     assert run("train", colours, "--out", tmp_path, *options)[0] == 0

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 from scipy import stats
 
@@ -103,7 +104,7 @@ def members(entry, d, key):
         "log_prob": lambda: d.log_prob(x),
         "prob": lambda: d.prob(x),
         "cdf": lambda: d.cdf(x),
-        "icdf": lambda: d.icdf(d.cdf(x)),
+        "icdf": lambda: d.icdf(jax.nn.sigmoid(x.astype(d.dtype))),
         "entropy": d.entropy,
         "kl": lambda: d.kl_divergence(d),
         **{

@@ -12,6 +12,7 @@ from scripts.fixtures import store
 from tests.helpers import ROOT
 
 GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
+SLOW = {"StudentT-scale-icdf", "Beta-beta-icdf", "Chi2-df-cdf", "Chi2-df-icdf"}
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -22,8 +23,9 @@ def shared_cases():
     return [json.loads(line) for line in SHARED.read_text().splitlines()]
 
 
-@pytest.mark.newest_only
-@pytest.mark.parametrize("name", GRID)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in GRID]
+)
 def test_grid(name):
     for case, (value, gradient) in zip(GRID[name], with_paddlejax.answers(GRID[name]), strict=True):
         assert scoring.value_error(case, value) <= 1, (case, value)

@@ -9,8 +9,6 @@ from paddlejax import distribution as D
 from scripts.fixtures import store
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
 
-pytestmark = pytest.mark.newest_only
-
 PADDLE = store.load("paddle_distributions")
 
 

@@ -30,7 +30,6 @@ def expected_signature(name, member, d, dtype):
     ("given", "result"), [("bfloat16", "float32"), ("float32",) * 2, ("float64",) * 2]
 )
 @every_family
-@pytest.mark.newest_only
 def test_shapes_and_dtypes(name, given, result):
     entry = CATALOG[name]
     with jax.enable_x64():
@@ -69,7 +68,6 @@ def test_values_broadcast_and_are_never_narrowed(name):
 
 
 @every_family
-@pytest.mark.newest_only
 def test_passes_through_jit_vmap_and_scan(name):
     entry = CATALOG[name]
     d, parameters = entry.make(), {k: jnp.array(x, float) for k, x in entry.parameters.items()}
@@ -108,7 +106,6 @@ def test_a_mapped_parameter_gets_its_own_axis(name):
 
 
 @every_family
-@pytest.mark.newest_only
 def test_draws_agree_with_the_moments_and_the_entropy(name):
     entry, count = CATALOG[name], 40_000
     d = entry.make()
@@ -127,7 +124,6 @@ def test_draws_agree_with_the_moments_and_the_entropy(name):
 
 
 @every_family
-@pytest.mark.newest_only
 def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
     entry = CATALOG[name]
     for argument, good in entry.parameters.items():
@@ -159,7 +155,6 @@ def other(name):
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOG if "kl" not in CATALOG[name].lacks])
-@pytest.mark.newest_only
 def test_kl_is_the_mean_log_ratio_and_zero_from_itself(name):
     p, q = CATALOG[name].make(), other(name)
     x = p.sample(KEY, (40_000,))

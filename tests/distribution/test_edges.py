@@ -13,8 +13,6 @@ from paddlejax.distribution import kl_divergence as kl
 from scripts.accuracy import references
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
 
-pytestmark = pytest.mark.newest_only
-
 # A function, its arguments, its value and its gradient. None stands for an infinite derivative.
 EDGES = {
     "Gamma at 0": (lambda a, b, x: D.Gamma(a, b).log_prob(x), [1, 2, 0], log(2), [None, 0.5, -2]),
@@ -156,6 +154,7 @@ def test_value_and_gradient(name):
 
 
 @pytest.mark.parametrize("name", WITH_TWINS)
+@pytest.mark.slow
 def test_the_ends_of_the_line_and_of_the_levels(name):
     d, twin = CATALOG[name].make(), CATALOG[name].scipy()
     x = np.array([-inf, -3e38, -1, 0, 0.5, 1, 3e38, inf, nan], np.float32)[:, None]

@@ -6,8 +6,6 @@ import pytest
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG
 
-pytestmark = pytest.mark.newest_only
-
 FAMILIES = (
     "Bernoulli Beta Categorical Chi2 Dirichlet Exponential Gamma Geometric LogNormal Normal Poisson"
 )

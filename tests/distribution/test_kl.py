@@ -9,8 +9,6 @@ from scipy import integrate, special
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
 
-pytestmark = pytest.mark.newest_only
-
 
 @pytest.mark.parametrize(
     ("build", "at", "fisher"),

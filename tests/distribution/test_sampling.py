@@ -11,8 +11,6 @@ from scipy import special, stats
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
 
-pytestmark = pytest.mark.newest_only
-
 KEY, COUNT, LEAST_P_VALUE = jax.random.key(1), 40_000, 1e-4
 
 

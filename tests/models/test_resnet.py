@@ -8,8 +8,6 @@ from paddlejax import io, models
 from paddlejax._paths import leaves_by_path
 from scripts.fixtures import store
 
-pytestmark = pytest.mark.newest_only
-
 PADDLE = store.load("paddle_resnets")
 apply = nnx.jit(lambda model, x: model(x))
 
