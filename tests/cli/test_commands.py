@@ -127,6 +127,7 @@ def test_another_model_without_pruning(colours, tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_divergence_is_named_and_leaves_nothing(colours, tmp_path):
     message = refusal("train", colours, "--out", tmp_path / "run", "--learning-rate", 1e9)
     assert "diverged" in message

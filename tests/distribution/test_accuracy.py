@@ -12,7 +12,11 @@ from scripts.fixtures import store
 from tests.helpers import ROOT
 
 GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
-SLOW = {"StudentT-scale-icdf", "Beta-beta-icdf", "Chi2-df-cdf", "Chi2-df-icdf"}
+SLOW = [
+    name
+    for name in GRID
+    if name.endswith("cdf") and name.startswith(("Beta", "Binomial", "Chi2", "Poisson", "StudentT"))
+]
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -42,6 +46,7 @@ def test_shared_cases_eagerly_and_under_jit(shared_cases):
             assert scoring.value_error(case, value) <= 1, (case, value)
 
 
+@pytest.mark.slow
 def test_constants_do_not_tempt_the_compiler_to_regroup():
     """XLA rewrites `x + c - c` and `x / c / d` when it can see the constants."""
     for name in [

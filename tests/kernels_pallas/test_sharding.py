@@ -21,6 +21,7 @@ def in_four_devices(check, *arguments):
     assert run_python(code, devices=4) == "checked"
 
 
+@pytest.mark.slow
 def test_kernels_run_shard_by_shard(kernel):
     in_four_devices(check_kernel, kernel)
 

@@ -164,6 +164,7 @@ def test_vmap():
     assert_as_with_dicts(*last(both))
 
 
+@pytest.mark.slow
 def test_the_gradient_through_training_matches_finite_differences():
     def loss(rate):
         wide = jax.tree.map(lambda x: jnp.tile(x, 8).astype(rate.dtype), (START, GRADS))
