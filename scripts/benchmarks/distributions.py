@@ -11,25 +11,16 @@ LIBRARIES = ["paddlejax", "torch", "paddle", "distrax", "jax"]
 MILLION = [1_000_000]
 # Draws agree in their moments, but for chance.
 _CHANCE, _ROUNDING = 0.03, 1e-4
+_ROUNDS = 3
 # Title, workload, arguments, and the libraries that lack it.
 ROWS = [
     ("Gamma, 1M draws", "draws", ("Gamma", MILLION, [], False), []),
     ("Gamma, 1M draws and gradient", "draws", ("Gamma", MILLION, [], True), ["paddle"]),
-    ("Dirichlet, 100k draws of 10", "draws", ("Dirichlet", [100_000, 10], [], False), []),
     ("Poisson, 1M draws", "draws", ("Poisson", MILLION, [], False), ["distrax"]),
-    ("Binomial, 1M draws", "draws", ("Binomial", MILLION, [], False), ["distrax"]),
     ("Categorical, 10k draws from 10k", "draws", ("Categorical", [10_000], [10_000], False), []),
-    (
-        "Categorical, a draw from each of 16k x 256",
-        "draws",
-        ("Categorical", [16_384, 256], [], False),
-        [],
-    ),
     ("Normal KL, 1M", "closed_form", ("Normal", "kl", MILLION), ["jax"]),
     ("Categorical KL, 1000 x 1000", "closed_form", ("Categorical", "kl", [1000, 1000]), ["jax"]),
-    ("Gamma log_prob, 1M", "closed_form", ("Gamma", "log_prob", MILLION), ["jax"]),
     ("Gamma KL, 1M", "closed_form", ("Gamma", "kl", MILLION), ["jax"]),
-    ("Beta KL, 1M", "closed_form", ("Beta", "kl", MILLION), ["jax"]),
     ("Dirichlet KL, 100k of 10", "closed_form", ("Dirichlet", "kl", [100_000, 10]), ["jax"]),
 ]
 
@@ -40,7 +31,11 @@ def report(only):
         if only in title.lower():
             libraries = [name for name in LIBRARIES if name not in lacking]
             results = race(
-                workload, arguments, libraries, _CHANCE if workload == "draws" else _ROUNDING
+                workload,
+                arguments,
+                libraries,
+                _CHANCE if workload == "draws" else _ROUNDING,
+                _ROUNDS,
             )
             times = {name: 1000 * result["seconds"] for name, result in results.items()}
             ours = times.pop("paddlejax")

@@ -41,7 +41,7 @@ class Worker:
         self._process.communicate()
 
 
-def race(workload, arguments, libraries, tolerance):
+def race(workload, arguments, libraries, tolerance, rounds=ROUNDS):
     """Each library's median seconds and further facts, once their outputs are seen to agree."""
     workers = {library: Worker(library) for library in libraries}
     try:
@@ -52,7 +52,7 @@ def race(workload, arguments, libraries, tolerance):
         for name in libraries[1:]:
             np.testing.assert_allclose(facts[name]["check"], ours, tolerance, err_msg=name)
         seconds = {name: [] for name in workers}
-        for _ in range(ROUNDS):
+        for _ in range(rounds):
             for name, worker in workers.items():
                 time.sleep(0.25)  # Until the previous library's threads stop spinning.
                 seconds[name] += worker.ask("time")

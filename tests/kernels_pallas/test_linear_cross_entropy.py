@@ -125,7 +125,15 @@ def test_vmap_inside_and_outside_both_modes(weight_axis):
     chex.assert_trees_all_close(found, expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("dtype", "batched"), [("float32", True), ("bfloat16", False)])
+OLD_XLA = pytest.mark.xfail(
+    jax.__version_info__ < (0, 11), reason="this XLA needs 221 MB for 16-bit inputs"
+)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "batched"),
+    [("float32", True), pytest.param("bfloat16", False, marks=OLD_XLA)],
+)
 def test_temporaries_are_under_a_tenth_of_the_logits(dtype, batched):
     def loss(x, weight, labels):
         each = jax.vmap(linear_cross_entropy, (0, None, 0)) if batched else linear_cross_entropy

@@ -31,10 +31,8 @@ class TransformedDistribution(Distribution):
     def __init__(self, base: Distribution, transforms: Sequence[Transform]):
         if not isinstance(base, Distribution):
             raise TypeError(f"base must be a Distribution, got {type(base).__name__}.")
-        chain, event = (
-            ChainTransform(_unchained(as_transforms(transforms))),
-            tuple(base.event_shape),
-        )
+        chain = ChainTransform(_unchained(as_transforms(transforms)))
+        event = tuple(base.event_shape)
         needed = chain.inverse_shape(chain.forward_shape(tuple(base.batch_shape) + event))
         self.base = expanded(base, needed[: len(needed) - len(event)])
         if self._base_shape != needed:
