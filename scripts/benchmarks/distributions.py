@@ -16,6 +16,7 @@ _ROUNDS = 3
 ROWS = [
     ("Gamma, 1M draws", "draws", ("Gamma", MILLION, [], False), []),
     ("Gamma, 1M draws and gradient", "draws", ("Gamma", MILLION, [], True), ["paddle"]),
+    ("Dirichlet, 100k draws of 10", "draws", ("Dirichlet", [100_000, 10], [], False), []),
     ("Poisson, 1M draws", "draws", ("Poisson", MILLION, [], False), ["distrax"]),
     ("Categorical, 10k draws from 10k", "draws", ("Categorical", [10_000], [10_000], False), []),
     ("Normal KL, 1M", "closed_form", ("Normal", "kl", MILLION), ["jax"]),

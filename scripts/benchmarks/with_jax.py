@@ -31,6 +31,7 @@ def timed_draws(draw, family, shape, with_gradient):
 def draws(family, shape, count, with_gradient):
     draw = {
         "Gamma": lambda key, a, rate: jax.random.gamma(key, a) / rate,
+        "Dirichlet": jax.random.dirichlet,
         "Poisson": jax.random.poisson,
         "Categorical": lambda key, x: jax.random.categorical(key, x, shape=(*count, *shape[:-1])),
     }[family]
