@@ -71,22 +71,21 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     origin, target = jax.tree.map(_below_infinity, (start, end))
     step = jax.tree.map(lambda a, b: finite_or_zero(b - a), origin, target)
     reached = jax.tree.map(lambda a, b: jnp.where(a == -jnp.inf, a, b), origin, target)
-    beyond = p.log_normalizer(*target) - p.log_normalizer(*reached)
-    kl = bregman_divergence(p.log_normalizer, origin, reached, step)
+    at_origin, at_target = p.log_normalizer(*origin), p.log_normalizer(*target)
+    beyond = at_target - p.log_normalizer(*reached)
+    kl = _divergence(p.log_normalizer, origin, reached, step)
     kl += jnp.where(beyond == 0, 0, beyond)
 
     ruled_out = jax.tree.map(lambda a, b: (jnp.isinf(b) & (a != b)).astype(a.dtype), start, end)
     kl = jnp.where(abs(jax.jvp(p.log_normalizer, origin, ruled_out)[1]) > 0, jnp.inf, kl)
     valid = p._is_valid() & q._is_valid()
-    for point in (origin, target):
-        ours, theirs = p.log_normalizer(*point), q.log_normalizer(*point)
+    for point, ours in [(origin, at_origin), (target, at_target)]:
+        theirs = q.log_normalizer(*point)
         valid &= ~(abs(ours - theirs) > _tolerance(ours) * (0.01 + abs(ours)))
     return jnp.broadcast_to(jnp.where(valid, not_negative(kl), jnp.nan), shape)
 
 
-def bregman_divergence(
-    convex: Callable[..., Array], start: Point, end: Point, step: Point
-) -> Array:
+def _divergence(convex: Callable[..., Array], start: Point, end: Point, step: Point) -> Array:
     """`f(end) - f(start) - <step, ∇f(start)>`, given `step = end - start`.
 
     For a short step those terms cancel. It then equals `∫ (1 - t) f''(start + t step) dt` over
