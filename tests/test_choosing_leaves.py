@@ -4,8 +4,8 @@ import pytest
 from flax import linen, nnx
 
 from paddlejax import nn
-from paddlejax._globs import select
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.globs import select
+from paddlejax._core.paths import leaves_by_path
 
 LAYER = {"weight": 1.0, "bias": 2.0}
 TREE = {"linear_1": LAYER, "linear_10": LAYER, "block": [{"linear_1": LAYER}]}

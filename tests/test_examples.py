@@ -7,7 +7,7 @@ import pytest
 from flax import nnx
 
 from paddlejax import io, models
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.paths import leaves_by_path
 from paddlejax.models import _resnet
 from scripts.examples import language_model, linen_loop, ppo, prune_checkpoint
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from paddlejax._checks import is_integer, listing
-from paddlejax._globs import Selector, select
-from paddlejax._paths import PyTree, leaves_by_path, tags_by_path
+from paddlejax._core.checks import is_integer, listing
+from paddlejax._core.globs import Selector, select
+from paddlejax._core.paths import PyTree, leaves_by_path, tags_by_path
 
 NOTHING_TO_PRUNE = (
     "There is nothing to prune: every leaf is excluded, has fewer than m inputs, or is not a known"

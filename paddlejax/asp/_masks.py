@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_choice, is_integer, widen
+from paddlejax._core.checks import check_choice, is_integer, widen
 from paddlejax.asp._tiles import best_in_tiles, greedy_in_tiles
 
 _TILE_ALGORITHMS = {"mask_2d_greedy": greedy_in_tiles, "mask_2d_best": best_in_tiles}

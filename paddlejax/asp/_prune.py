@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import jax
 import jax.numpy as jnp
 
-from paddlejax._globs import Selector, check_selector
-from paddlejax._paths import PyTree, leaves_by_path, with_leaves
+from paddlejax._core.globs import Selector, check_selector
+from paddlejax._core.paths import PyTree, leaves_by_path, with_leaves
 from paddlejax.asp._axes import NOTHING_TO_PRUNE, as_globs, prunable_axes
 from paddlejax.asp._masks import check_pattern, create_mask
 

@@ -9,10 +9,10 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_number
-from paddlejax._globs import Selector, check_selector
-from paddlejax._paths import PyTree, all_paths, leaves_by_path, with_leaves
-from paddlejax._state import (
+from paddlejax._core.checks import check_number
+from paddlejax._core.globs import Selector, check_selector
+from paddlejax._core.paths import PyTree, all_paths, leaves_by_path, with_leaves
+from paddlejax._core.state import (
     as_count,
     check_state,
     find_states,

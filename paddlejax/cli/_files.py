@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from paddlejax import asp
-from paddlejax._tables import table
+from paddlejax._core.tables import table
 from paddlejax.cli._printing import printable
-from paddlejax.io import _array_files
+from paddlejax.io._internal import convert_arrays, flatten_arrays, read_arrays
 from paddlejax.training.errors import UserError
-from paddlejax.training.run_folder import weights_file
+from paddlejax.training.results.run_folder import weights_file
 
 # A file does not say which layer an array is from. These are Linear's and Conv2D's, in Paddle.
 _INPUT_AXIS_BY_RANK = {2: 0, 4: 1}
@@ -22,7 +22,7 @@ _INPUT_AXIS_BY_RANK = {2: 0, 4: 1}
 
 def inspect(path: Path, n: int, m: int) -> list[str]:
     with _as_user_error():
-        values = _array_files.flatten(_array_files.read(weights_file(path)))
+        values = flatten_arrays(read_arrays(weights_file(path)))
     arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
     rows = [("name", "shape", "dtype", "density", "n:m")]
     for name, array in arrays.items():
@@ -42,7 +42,7 @@ def convert(source: Path, target: Path, overwrite: bool) -> str:
     if os.path.lexists(target) and not overwrite:
         raise UserError(f"{target} exists already. Choose another name, or pass --overwrite.")
     with _as_user_error():
-        count = _array_files.convert(weights_file(source), target)
+        count = convert_arrays(weights_file(source), target)
     return printable(f"Wrote {count} array{'s' * (count != 1)} to {target}")
 
 

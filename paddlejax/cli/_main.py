@@ -72,7 +72,7 @@ def _fail(message: str) -> int:
 
 def _train(arguments: argparse.Namespace) -> None:
     # Late, so that --help need not wait for JAX.
-    from paddlejax._checks import listing
+    from paddlejax._core.checks import listing
     from paddlejax.training import jobs
 
     def on_resume(step: int, steps: int, is_complete: bool) -> None:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from paddlejax._checks import check_choice
+from paddlejax._core.checks import check_choice
 
 _RANK, _SIZE, _ENDPOINTS = "PADDLE_TRAINER_ID", "PADDLE_TRAINERS_NUM", "PADDLE_TRAINER_ENDPOINTS"
 _MASTER, _OWN_ENDPOINT = "PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"

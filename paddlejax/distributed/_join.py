@@ -8,7 +8,7 @@ from typing import Any
 
 import jax
 
-from paddlejax._checks import check_number
+from paddlejax._core.checks import check_number
 from paddlejax.distributed import _runtime
 from paddlejax.distributed._environment import Address, PaddleJob, cluster, paddle_job
 

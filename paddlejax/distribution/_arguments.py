@@ -11,7 +11,7 @@ import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
-from paddlejax._checks import is_integer, working_dtype
+from paddlejax._core.checks import is_integer, working_dtype
 
 Numbers = ArrayLike | Sequence[Any]
 Shape = tuple[int, ...]

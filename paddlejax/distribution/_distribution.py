@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from paddlejax._checks import working_dtype
+from paddlejax._core.checks import working_dtype
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_shape, common_shape
 from paddlejax.distribution._kl import kl_divergence
 from paddlejax.distribution._pytree import Pytree, default

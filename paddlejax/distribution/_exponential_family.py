@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from paddlejax._checks import working_dtype
+from paddlejax._core.checks import working_dtype
 from paddlejax.distribution._distribution import Distribution
 from paddlejax.distribution._kl import joint_batch_shape, register_kl, unknown_pair
 from paddlejax.distribution._pytree import default

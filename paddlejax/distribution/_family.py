@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from paddlejax._checks import is_inexact
+from paddlejax._core.checks import is_inexact
 from paddlejax.distribution._arguments import (
     Constraint,
     Numbers,

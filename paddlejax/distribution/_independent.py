@@ -3,7 +3,7 @@
 import numpy as np
 from jax import Array
 
-from paddlejax._checks import check_count
+from paddlejax._core.checks import check_count
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
 from paddlejax.distribution._distribution import Distribution, value_batch_shape
 from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair

@@ -5,13 +5,13 @@
 array([1., 1., 1.], dtype=float32)
 """
 
-from paddlejax.io._checkpoints import Checkpoints
-from paddlejax.io._export import export_model, load_exported
-from paddlejax.io._load import load
-from paddlejax.io._optimizer_state import optimizer_state_dict, set_optimizer_state
-from paddlejax.io._save import save
-from paddlejax.io._state_dict import set_state_dict, state_dict
-from paddlejax.io._summary import summary
+from paddlejax.io._checkpoints.manager import Checkpoints
+from paddlejax.io._paddle.load import load
+from paddlejax.io._paddle.save import save
+from paddlejax.io._state.optimizer_state import optimizer_state_dict, set_optimizer_state
+from paddlejax.io._state.state_dict import set_state_dict, state_dict
+from paddlejax.io._traced.export import export_model, load_exported
+from paddlejax.io._traced.summary import summary
 
 __all__ = [
     "Checkpoints",

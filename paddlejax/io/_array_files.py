@@ -11,12 +11,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from paddlejax._checks import listing
-from paddlejax.io import _recognise
-from paddlejax.io._atomic import replacing
-from paddlejax.io._conventions import NAME_TABLE, from_stored, to_stored
-from paddlejax.io._load import load
-from paddlejax.io._save import save
+from paddlejax._core.atomic import replacing
+from paddlejax._core.checks import listing
+from paddlejax.io._paddle import recognise
+from paddlejax.io._paddle.conventions import NAME_TABLE, from_stored, to_stored
+from paddlejax.io._paddle.load import load
+from paddlejax.io._paddle.save import save
 
 _PADDLE_SUFFIXES = (".pdparams", ".pdopt")
 _SAFETENSORS_METADATA = "__metadata__"
@@ -29,12 +29,18 @@ def read(path: Path) -> Any:
     start = b""
     if path.is_file():
         with path.open("rb") as file:
-            start = _recognise.head(file)
-    if _recognise.starts_like(_recognise.SAFETENSORS, start):
+            start = recognise.head(file)
+    if recognise.starts_like(recognise.SAFETENSORS, start):
         return read_safetensors(path)[0]
-    if _recognise.starts_like(_recognise.NPZ, start):
+    if recognise.starts_like(recognise.NPZ, start):
         return _read_npz(path)
     return load(path, keep_name_table=True)
+
+
+def is_safetensors(path: Path) -> bool:
+    """By its first bytes, whatever its extension."""
+    with path.open("rb") as file:
+        return recognise.starts_like(recognise.SAFETENSORS, recognise.head(file))
 
 
 def flatten(content: Any) -> dict[str, Any]:

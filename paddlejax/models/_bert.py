@@ -10,11 +10,11 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax import io, nn
-from paddlejax._checks import check_choice, check_count, check_number, is_integer
+from paddlejax._core.checks import check_choice, check_count, check_number, is_integer
 from paddlejax.models import _bert_weights
 from paddlejax.models._published import Published
 from paddlejax.nn import functional as F
-from paddlejax.nn._parameters import normal
+from paddlejax.nn._internal import normal
 
 _TANH_GELU = functools.partial(F.gelu, approximate=True)
 _ACTIVATIONS = {

@@ -11,9 +11,8 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import io
-from paddlejax._checks import listing
-from paddlejax.io import _recognise
-from paddlejax.io._array_files import read_safetensors
+from paddlejax._core.checks import listing
+from paddlejax.io._internal import is_safetensors, read_safetensors
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
@@ -130,9 +129,7 @@ def _json_object(path: Path) -> dict[str, Any]:
 
 
 def _tensors(path: Path) -> Arrays:
-    with path.open("rb") as file:
-        start = _recognise.head(file)
-    if _recognise.starts_like(_recognise.SAFETENSORS, start):
+    if is_safetensors(path):
         return read_safetensors(path)[0]
     content = io.load(path)
     if not isinstance(content, dict) or not all(

@@ -10,7 +10,7 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax import io, nn
-from paddlejax._checks import check_choice, check_count, listing, working_dtype
+from paddlejax._core.checks import check_choice, check_count, listing, working_dtype
 from paddlejax.models._published import Arrays, Published
 from paddlejax.models._resnet_weights import check_config, depth_of, resnet_state_from_torch
 from paddlejax.nn import functional as F

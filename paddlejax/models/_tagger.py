@@ -6,7 +6,7 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax import nn
-from paddlejax._checks import check_count, check_shape
+from paddlejax._core.checks import check_count, check_shape
 
 
 class Tagger(nnx.Module):

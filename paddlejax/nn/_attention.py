@@ -8,7 +8,7 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
 from kernels_pallas import Implementation, causal_softmax, masked_softmax
-from paddlejax._checks import check_count, check_number
+from paddlejax._core.checks import check_count, check_number
 from paddlejax.nn._dropout import Dropout
 from paddlejax.nn._linear import Linear
 from paddlejax.nn._parameters import Attr

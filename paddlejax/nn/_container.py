@@ -11,7 +11,7 @@ from flax import nnx
 from jax.typing import ArrayLike
 from numpy.lib.array_utils import normalize_axis_index
 
-from paddlejax._checks import listing
+from paddlejax._core.checks import listing
 
 Layer: TypeAlias = Callable[..., Any]
 _Entry: TypeAlias = tuple[str | None, Layer]  # With no name, a layer goes by its position.

@@ -8,8 +8,8 @@ from jax.nn import initializers
 from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax import text
-from paddlejax._checks import check_count
-from paddlejax._paths import AXES_TAG
+from paddlejax._core.checks import check_count
+from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn._parameters import Attr, parameter, required_weight
 
 

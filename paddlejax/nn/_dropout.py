@@ -6,7 +6,7 @@ import jax
 from flax import nnx
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_number
+from paddlejax._core.checks import check_number
 from paddlejax.nn import functional
 from paddlejax.nn._stateless import frozen
 

@@ -6,8 +6,8 @@ from flax import nnx
 from jax.nn import initializers
 from jax.typing import ArrayLike, DTypeLike
 
-from paddlejax._checks import check_count
-from paddlejax._paths import AXES_TAG
+from paddlejax._core.checks import check_count
+from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
 from paddlejax.nn._parameters import Attr, parameter, required_weight, value_of
 

@@ -10,7 +10,7 @@ from flax import nnx
 from jax.nn import initializers
 from jax.typing import ArrayLike, DTypeLike
 
-from paddlejax._checks import check_choice, check_count, working_dtype
+from paddlejax._core.checks import check_choice, check_count, working_dtype
 from paddlejax.nn import functional
 from paddlejax.nn._parameters import Attr, parameter, value_of
 from paddlejax.nn.functional._norm import as_shape, channel_axis

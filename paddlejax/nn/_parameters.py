@@ -8,7 +8,7 @@ import jax
 from flax import nnx
 from jax.typing import DTypeLike
 
-from paddlejax._checks import working_dtype
+from paddlejax._core.checks import working_dtype
 
 Initializer: TypeAlias = Callable[..., jax.Array]
 Attr: TypeAlias = Initializer | bool | None

@@ -10,7 +10,7 @@ from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
 from kernels_pallas import Implementation
-from paddlejax._checks import check_choice, check_count
+from paddlejax._core.checks import check_choice, check_count
 from paddlejax.nn import functional
 from paddlejax.nn._attention import MultiHeadAttention
 from paddlejax.nn._container import LayerList

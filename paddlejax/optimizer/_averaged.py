@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import optax
 
-from paddlejax._checks import listing
-from paddlejax._paths import PyTree, with_leaves
-from paddlejax._state import find_states, required_params
+from paddlejax._core.checks import listing
+from paddlejax._core.paths import PyTree, with_leaves
+from paddlejax._core.state import find_states, required_params
 from paddlejax.asp import SparsifyState, get_masks
 from paddlejax.optimizer._model_average import ModelAverageState, window_means
 

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from paddlejax._checks import is_inexact, widen
-from paddlejax._paths import PyTree, leaves_by_path, only_leaves, with_leaves
-from paddlejax._state import check_state, required_params
+from paddlejax._core.checks import is_inexact, widen
+from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
+from paddlejax._core.state import check_state, required_params
 
 
 class MasterWeightsState(NamedTuple):

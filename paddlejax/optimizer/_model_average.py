@@ -7,10 +7,10 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_number, concrete, is_inexact, working_dtype
-from paddlejax._globs import Selector, check_selector, select
-from paddlejax._paths import PyTree, leaves_by_path, only_leaves, with_leaves
-from paddlejax._state import as_count, check_state, full_like, required_params, update_if
+from paddlejax._core.checks import check_number, concrete, is_inexact, working_dtype
+from paddlejax._core.globs import Selector, check_selector, select
+from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
+from paddlejax._core.state import as_count, check_state, full_like, required_params, update_if
 
 # A step adds to one buffer only. That sum is moved on this often, which bounds its rounding error.
 # The sums are stored divided by this number, so it is part of the state's format.

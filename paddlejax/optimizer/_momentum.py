@@ -8,10 +8,10 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_number, concrete, is_inexact, working_dtype
-from paddlejax._globs import Selector, check_selector, select
-from paddlejax._paths import PyTree, leaves_by_path, only_leaves, with_leaves
-from paddlejax._state import check_state, full_like, required_params
+from paddlejax._core.checks import check_number, concrete, is_inexact, working_dtype
+from paddlejax._core.globs import Selector, check_selector, select
+from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
+from paddlejax._core.state import check_state, full_like, required_params
 from paddlejax.optimizer._master_weights import master_weights
 
 

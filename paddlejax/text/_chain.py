@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import working_dtype
+from paddlejax._core.checks import working_dtype
 from paddlejax.text._rows import previous, real_tokens
 
 START, END, STEPS = 0, 1, 2  # Rows of `transition`.

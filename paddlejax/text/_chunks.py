@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_choice, check_count, is_integer
+from paddlejax._core.checks import check_choice, check_count, is_integer
 from paddlejax.text._chunk_scores import ChunkScores, pooled
 from paddlejax.text._rows import as_arrays, following, integers, on_any_mesh, previous, real_tokens
 from paddlejax.text._schemes import CLOSERS, OPENERS, ROLES, has_role, joins

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from paddlejax._checks import is_integer
+from paddlejax._core.checks import is_integer
 from paddlejax.text._lines import read_lines
 
 _CHUNK_TAG = re.compile(r"O|[BIESLU](-[^#]+)?")

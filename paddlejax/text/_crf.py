@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_shape
+from paddlejax._core.checks import check_shape
 from paddlejax.text._chain import END, Chain, by_row, check_emissions, make_chain, pick
 from paddlejax.text._posterior import loss, posterior
 from paddlejax.text._rows import as_arrays, integers, on_any_mesh

@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_shape
+from paddlejax._core.checks import check_shape
 
 
 def as_arrays(*values: Any) -> list[Any]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from paddlejax._checks import check_choice, check_count, listing
+from paddlejax._core.checks import check_choice, check_count, listing
 
 # A tag's id is `type * len(roles) + role`, and the outside tag comes last.
 ROLES = {"IOB": "BI", "IOE": "IE", "IOBES": "BIES", "plain": "I"}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from paddlejax._checks import check_count, is_integer
+from paddlejax._core.checks import check_count, is_integer
 from paddlejax.text._wordpiece import CONTINUATION, Vocab, build_pipeline, encode, read_vocab
 
 Texts: TypeAlias = str | Sequence[str] | Sequence[Sequence[str]]

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from paddlejax._checks import is_integer, listing
+from paddlejax._core.checks import is_integer, listing
 from paddlejax.text._lines import read_lines
 
 Vocab: TypeAlias = str | os.PathLike[str] | Mapping[str, int] | Sequence[str]

@@ -10,10 +10,10 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import models
-from paddlejax.training.image_files import ImageFiles
-from paddlejax.training.images import PixelRange
+from paddlejax.training.data.image_files import ImageFiles
+from paddlejax.training.data.images import PixelRange
+from paddlejax.training.data.stream import stream
 from paddlejax.training.settings import MODELS
-from paddlejax.training.stream import stream
 
 _BATCH_PIXELS = 2**19
 _MAX_BATCH = 512

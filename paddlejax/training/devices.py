@@ -7,7 +7,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from paddlejax import distributed
-from paddlejax._paths import PyTree
+from paddlejax._core.paths import PyTree
 
 
 class Devices:

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from paddlejax import io, models
-from paddlejax._checks import listing
-from paddlejax.io import _array_files
-from paddlejax.models._resnet_weights import depth_of, resnet_state_from_torch
+from paddlejax._core.checks import listing
+from paddlejax.io._internal import read_arrays
+from paddlejax.models._internal import depth_of, resnet_state_from_torch
 from paddlejax.training.errors import UserError
-from paddlejax.training.run_folder import weights_file
+from paddlejax.training.results.run_folder import weights_file
 from paddlejax.training.settings import MODELS
 
 _STEM = "conv1.weight"
@@ -34,7 +34,7 @@ class Start:
     def read(cls, path: Path, wanted_model: str | None) -> "Start":
         path = weights_file(path)
         try:
-            weights = next(_resnet_states(_array_files.read(path)), None)
+            weights = next(_resnet_states(read_arrays(path)), None)
         except ValueError as error:
             raise UserError(str(error)) from error
         if weights is None:

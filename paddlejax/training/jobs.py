@@ -13,21 +13,23 @@ import jax
 import numpy as np
 
 from paddlejax import distributed
-from paddlejax.training import datasets, model_file, report, team
+from paddlejax.training import team
 from paddlejax.training.classifier import Classifier
-from paddlejax.training.datasets import SMALL_SIDE, Dataset
+from paddlejax.training.data import datasets
+from paddlejax.training.data.datasets import SMALL_SIDE, Dataset
+from paddlejax.training.data.image_files import UnreadableError
+from paddlejax.training.data.survey import Survey, check_readable
 from paddlejax.training.devices import Devices
 from paddlejax.training.errors import DivergedError, UserError
-from paddlejax.training.image_files import UnreadableError
 from paddlejax.training.initial import Start
 from paddlejax.training.loop import Loop, Outcome
-from paddlejax.training.progress import Keeper, Progress
 from paddlejax.training.recipe import Recipe
-from paddlejax.training.run import Run
-from paddlejax.training.run_folder import RUN_FILES
+from paddlejax.training.results import model_file, report
+from paddlejax.training.results.progress import Keeper, Progress
+from paddlejax.training.results.run import Run
+from paddlejax.training.results.run_folder import RUN_FILES
 from paddlejax.training.settings import Execution, Settings
 from paddlejax.training.step import Trainer
-from paddlejax.training.survey import Survey, check_readable
 
 
 class Trained(NamedTuple):

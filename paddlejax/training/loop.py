@@ -9,16 +9,16 @@ import numpy as np
 from tqdm import tqdm
 
 from paddlejax import asp, io
-from paddlejax._paths import PyTree
-from paddlejax.distributed._exchange import to_host
+from paddlejax._core.paths import PyTree
+from paddlejax.distributed._internal import to_host
 from paddlejax.training.classifier import Classifier
-from paddlejax.training.datasets import Dataset
+from paddlejax.training.data.datasets import Dataset
+from paddlejax.training.data.stream import stream
 from paddlejax.training.errors import DivergedError, Stopped
 from paddlejax.training.pacing import Pacer, StopRequested
-from paddlejax.training.progress import Keeper, Losses, Progress
 from paddlejax.training.recipe import Recipe
+from paddlejax.training.results.progress import Keeper, Losses, Progress
 from paddlejax.training.step import State, Trainer
-from paddlejax.training.stream import stream
 
 _STEPS_IN_FLIGHT = 4
 

@@ -8,7 +8,7 @@ import optax
 from flax import nnx
 
 from paddlejax import models, optimizer
-from paddlejax._paths import PyTree
+from paddlejax._core.paths import PyTree
 from paddlejax.nn import functional as F
 from paddlejax.training.augment import augment
 from paddlejax.training.classifier import Classifier

@@ -13,7 +13,7 @@ from typing import Any, NoReturn, TypeVar
 import jax
 
 from paddlejax import distributed
-from paddlejax.distributed import _exchange
+from paddlejax.distributed import _internal as exchange
 from paddlejax.training.errors import Stopped, UserError
 
 Result = TypeVar("Result")
@@ -45,7 +45,7 @@ def joined(timeout: float) -> Iterator[None]:
     except Stopped:
         raise
     except BaseException as error:
-        if _exchange.is_shared(error):
+        if exchange.is_shared(error):
             raise
         # At exit JAX waits for the other processes, which are dead or waiting for this one.
         atexit.register(_exit_at_once, 2 if isinstance(error, _ERRORS) else 1)
@@ -63,7 +63,7 @@ def _connect_silently() -> None:
     try:
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), 1)
-            _exchange.gather(None)
+            exchange.gather(None)
     finally:
         os.dup2(output, 1)
         os.close(output)
@@ -78,29 +78,29 @@ def _exit_at_once(status: int) -> None:
 
 def fail(message: str) -> NoReturn:
     """End the job for a reason that every process has seen."""
-    raise _exchange.shared(UserError(message))
+    raise exchange.shared(UserError(message))
 
 
 def everywhere(action: Callable[[], Result]) -> Result:
     """Each process's own result. If the action fails in one, it fails in all."""
     results = []
-    _exchange.together(lambda: results.append(action()), _ERRORS)
+    exchange.together(lambda: results.append(action()), _ERRORS)
     return results[0]
 
 
 def gather(action: Callable[[], Any]) -> list[Any]:
     """Every process's result, as JSON reads it back."""
-    return _exchange.together(action, _ERRORS)
+    return exchange.together(action, _ERRORS)
 
 
 def on_first(action: Callable[[], Any]) -> Any:
     """The result in process 0, which alone runs the action, as JSON reads it back."""
-    return _exchange.on_first(action, _ERRORS)
+    return exchange.on_first(action, _ERRORS)
 
 
 def check_same(facts: Mapping[str, Any]) -> None:
     """Refuse a job whose processes were started differently."""
-    first, *others = _exchange.gather(facts)
+    first, *others = exchange.gather(facts)
     for rank, other in enumerate(others, 1):
         if names := [name for name in first if other.get(name) != first[name]]:
             fail(

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from paddlejax.training import datasets, images
+from paddlejax.training.data import datasets, images
 
 
 def validation_archive(path, seed):

@@ -24,14 +24,14 @@ def timed(owner, name, seconds):
 
 if __name__ == "__main__":
     started = time.perf_counter()
-    from paddlejax.io import _checkpoint_files
-    from paddlejax.training.progress import Keeper
+    from paddlejax.io._checkpoints import files as checkpoint_files
+    from paddlejax.training.results.progress import Keeper
 
     waits, writes = [], []
     with (
         tempfile.TemporaryDirectory() as out,
         timed(Keeper, "save", waits),
-        timed(_checkpoint_files, "write", writes),
+        timed(checkpoint_files, "write", writes),
     ):
         if status := main(["train", "--out", out, *sys.argv[1:]]):
             sys.exit(status)

@@ -8,7 +8,7 @@ import safetensors.numpy
 from flax import nnx
 
 from paddlejax import io, models
-from paddlejax.training import datasets
+from paddlejax.training.data import datasets
 from paddlejax.training.errors import UserError
 from paddlejax.training.initial import Start
 from tests.cli.commands import refusal, run

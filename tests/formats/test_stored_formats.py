@@ -13,8 +13,9 @@ import safetensors.numpy
 from flax import serialization
 
 from paddlejax import asp, optimizer
-from paddlejax.training import jobs, model_file
+from paddlejax.training import jobs
 from paddlejax.training.errors import UserError
+from paddlejax.training.results import model_file
 
 HERE = Path(__file__).parent
 

@@ -15,7 +15,9 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from paddlejax import asp, nn, optimizer
-from paddlejax.io import Checkpoints, _checkpoint_files, _snapshot
+from paddlejax.io import Checkpoints
+from paddlejax.io._checkpoints import files as checkpoint_files
+from paddlejax.io._checkpoints import snapshots
 from tests.helpers import normal
 
 TX = optimizer.master_weights(
@@ -90,7 +92,7 @@ def test_a_model_its_optimizer_and_key_carry_on_exactly_despite_donation(tmp_pat
 def test_any_leaves_come_back(tmp_path_factory, leaves):
     checkpoints = Checkpoints(tmp_path_factory.mktemp("any"))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_snapshot, "_BLOCK_BYTES", 16)
+        patch.setattr(snapshots, "_BLOCK_BYTES", 16)
         checkpoints.save(1, leaves)
     blank = [np.zeros_like(x) if isinstance(x, np.ndarray) else type(x)() for x in leaves]
     np.testing.assert_equal(checkpoints.resume(blank), (leaves, 1))
@@ -115,8 +117,8 @@ def test_abstract_leaves_are_placed_on_the_current_mesh(saved):
 
 
 def test_save_returns_before_the_files_appear_and_later_edits_are_not_saved(tmp_path, monkeypatch):
-    go_on, write = threading.Event(), _checkpoint_files.write
-    monkeypatch.setattr(_checkpoint_files, "write", lambda *all: go_on.wait(60) and write(*all))
+    go_on, write = threading.Event(), checkpoint_files.write
+    monkeypatch.setattr(checkpoint_files, "write", lambda *all: go_on.wait(60) and write(*all))
     checkpoints, state = Checkpoints(tmp_path), state_of(1)
     checkpoints.save(1, state)
     state["w"] += 1
@@ -237,9 +239,9 @@ def test_bad_arguments_are_named(tmp_path):
     ],
 )
 def test_a_number_that_its_array_cannot_hold_is_a_misfit(value, dtype):
-    index = _snapshot.take({"best": value}, keep_bytes=True).index
+    index = snapshots.take({"best": value}, keep_bytes=True).index
     with pytest.raises(ValueError, match=r"would lose their value: best \(saved"):
-        _snapshot.check_fits(index, {"best": np.zeros((), dtype)}, "It")
+        snapshots.check_fits(index, {"best": np.zeros((), dtype)}, "It")
 
 
 @pytest.mark.parametrize(
@@ -255,6 +257,6 @@ def test_a_number_that_its_array_cannot_hold_is_a_misfit(value, dtype):
     ],
 )
 def test_a_number_resumes_into_an_array_that_holds_it(value, dtype):
-    snapshot, like = _snapshot.take([value], keep_bytes=True), [np.zeros((), dtype)]
-    _snapshot.check_fits(snapshot.index, like, "It")
-    assert _snapshot.restore(snapshot, like)[0].tobytes() == np.asarray(value, dtype).tobytes()
+    snapshot, like = snapshots.take([value], keep_bytes=True), [np.zeros((), dtype)]
+    snapshots.check_fits(snapshot.index, like, "It")
+    assert snapshots.restore(snapshot, like)[0].tobytes() == np.asarray(value, dtype).tobytes()

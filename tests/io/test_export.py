@@ -9,8 +9,8 @@ import safetensors.numpy
 from flax import nnx
 
 from paddlejax import io, nn
-from paddlejax._paths import leaves_by_path
-from paddlejax.io._state_dict import STORED
+from paddlejax._core.paths import leaves_by_path
+from paddlejax.io._state.state_dict import STORED
 from scripts.fixtures import store
 from tests.helpers import normal, run_python
 

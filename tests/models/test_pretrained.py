@@ -9,7 +9,7 @@ import safetensors.numpy
 from flax import nnx
 
 from paddlejax import asp, io, models
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.paths import leaves_by_path
 from paddlejax.models._resnet_weights import resnet_state_from_torch
 from scripts.fixtures import seeded, store
 

@@ -5,7 +5,7 @@ import pytest
 from flax import nnx
 
 from paddlejax import io, models
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.paths import leaves_by_path
 from scripts.fixtures import store
 
 PADDLE = store.load("paddle_resnets")

@@ -9,7 +9,7 @@ from flax import nnx
 from scipy.special import softmax
 
 from paddlejax import asp, io, nn
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
 from scripts.fixtures import store
 from tests.helpers import normal

@@ -6,7 +6,7 @@ import pytest
 from flax import nnx
 
 from paddlejax import asp, io, nn
-from paddlejax._paths import leaves_by_path, with_leaves
+from paddlejax._core.paths import leaves_by_path, with_leaves
 from scripts.fixtures import store
 
 CASES = store.load("paddle_modules")["cases"]

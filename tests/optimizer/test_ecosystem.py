@@ -12,7 +12,7 @@ from flax import linen, nnx, serialization
 from flax.training.train_state import TrainState
 
 from paddlejax import asp, io, nn, optimizer
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
 from scripts.fixtures import store
 from tests.helpers import last, normal, run_python, trajectory

@@ -7,7 +7,7 @@ import time
 import numpy as np
 from PIL import Image
 
-from paddlejax.io._checkpoint_files import steps_in
+from paddlejax.io._checkpoints.files import steps_in
 from tests import processes
 
 WHOLE_MODEL = ["-m"]

@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from paddlejax import asp, distributed, optimizer
-from paddlejax._paths import leaves_by_path
+from paddlejax._core.paths import leaves_by_path
 from paddlejax.distributed._exchange import to_host
 from paddlejax.training.classifier import Classifier
 from paddlejax.training.devices import Devices

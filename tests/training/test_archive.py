@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from paddlejax.training import datasets, images
+from paddlejax.training.data import datasets, images
 from paddlejax.training.errors import UserError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 6, 5, 3), np.uint8)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from paddlejax.training import datasets, image_files, images
+from paddlejax.training.data import datasets, image_files, images
 from paddlejax.training.errors import UserError
 
 UPRIGHT = np.repeat(np.repeat(np.uint8([[0, 80, 160], [240, 120, 40]]), 8, 0), 8, 1)

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlejax import optimizer
-from paddlejax.training import run_folder
 from paddlejax.training.augment import augment
 from paddlejax.training.errors import UserError
 from paddlejax.training.recipe import Recipe
+from paddlejax.training.results import run_folder
 from paddlejax.training.settings import Settings
 from tests.helpers import trajectory
 

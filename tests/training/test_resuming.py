@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
-from paddlejax.io import _checkpoint_files
+from paddlejax.io._checkpoints import files as checkpoint_files
 from tests import processes
 from tests.cli.commands import refusal, run
 from tests.training import runs
@@ -92,7 +92,7 @@ def test_a_run_goes_on_in_two_processes_that_stop_together(data, cache, left_alo
     assert "%|" not in second.stderr
 
     # Nine images a step do not split evenly, and neither do an epoch's 42.
-    saved = _checkpoint_files.read(out / "checkpoints", runs.newest_step(out))
+    saved = checkpoint_files.read(out / "checkpoints", runs.newest_step(out))
     history = json.loads(saved.index["progress"]["value"])["history"]
     assert len(history) > before // 5
     for epoch, alone in zip(history[:4], runs.outcome(left_alone)[0]["history"], strict=False):
@@ -206,8 +206,8 @@ def test_the_weights_to_start_from_are_known_by_content(data, left_alone, tmp_pa
 @pytest.mark.slow
 def test_a_run_that_diverged_late_gives_way_to_other_settings(data, out, one_block, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("paddlejax.training.run._FEW_STEPS", 0)
-        patch.setattr("paddlejax.training.progress._DIVERGED_LOSS", 0)
+        patch.setattr("paddlejax.training.results.run._FEW_STEPS", 0)
+        patch.setattr("paddlejax.training.results.progress._DIVERGED_LOSS", 0)
         before = runs.newest_step(out)
         status, _, err = run("train", data, "--out", out, *OPTIONS)
     assert (status, "diverged" in err, runs.newest_step(out)) == (2, True, before)

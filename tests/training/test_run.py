@@ -5,8 +5,8 @@ import contextlib
 import pytest
 
 from paddlejax.training.errors import UserError
-from paddlejax.training.run import Run
-from paddlejax.training.run_folder import RUN_FILES
+from paddlejax.training.results.run import Run
+from paddlejax.training.results.run_folder import RUN_FILES
 from tests.training.runs import contents
 
 FACTS = {"steps": 10, "asked": {}, "chosen": {}, "survey": {}}

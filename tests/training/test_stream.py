@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from paddlejax.training import datasets, folders, image_files, survey
 from paddlejax.training.classifier import Classifier
+from paddlejax.training.data import datasets, folders, image_files, survey
+from paddlejax.training.data.stream import stream
 from paddlejax.training.errors import UserError
 from paddlejax.training.recipe import Recipe
 from paddlejax.training.settings import Settings
 from paddlejax.training.step import Trainer
-from paddlejax.training.stream import stream
 from tests.training.runs import make_folder
 
 

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from paddlejax._checks import check_choice, check_count
+from paddlejax._core.checks import check_choice, check_count
 from paddlejax.distribution._arguments import POSITIVE, ROUNDING_ALLOWED, Numbers, Shape
 from paddlejax.distribution._family import Family, statistic
 from paddlejax.distribution._sampling import noise

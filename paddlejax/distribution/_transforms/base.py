@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from paddlejax._checks import is_inexact, working_dtype
+from paddlejax._core.checks import is_inexact, working_dtype
 from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape, sum_last
 from paddlejax.distribution._distribution import Distribution
 from paddlejax.distribution._pytree import Pytree

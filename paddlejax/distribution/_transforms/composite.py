@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from paddlejax._checks import check_count, is_integer
+from paddlejax._core.checks import check_count, is_integer
 from paddlejax.distribution._arguments import Shape, sum_last
 from paddlejax.distribution._transforms.base import Transform, as_transforms
 

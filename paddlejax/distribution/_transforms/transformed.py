@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from paddlejax._checks import is_inexact
+from paddlejax._core.checks import is_inexact
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
 from paddlejax.distribution._distribution import Distribution, expanded, value_batch_shape
 from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import as_floating, widen
+from paddlejax._core.checks import as_floating, widen
 
 
 def relu(x: ArrayLike) -> jax.Array:

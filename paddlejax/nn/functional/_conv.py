@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_count, check_shape
+from paddlejax._core.checks import check_count, check_shape
 from paddlejax.nn.functional._conv_forms import convolve
 from paddlejax.nn.functional._windows import (
     Padding,

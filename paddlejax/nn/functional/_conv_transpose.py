@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import check_count, check_shape, is_integer
+from paddlejax._core.checks import check_count, check_shape, is_integer
 from paddlejax.nn.functional._windows import (
     Padding,
     Size,

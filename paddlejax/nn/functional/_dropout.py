@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from paddlejax._checks import as_floating, check_choice, check_number, concrete, widen
+from paddlejax._core.checks import as_floating, check_choice, check_number, concrete, widen
 
 
 def dropout(

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from paddlejax._checks import as_floating, is_integer
+from paddlejax._core.checks import as_floating, is_integer
 
 
 def embedding(

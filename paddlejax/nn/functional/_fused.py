@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from kernels_pallas import Implementation, causal_softmax, masked_softmax
-from paddlejax._checks import as_floating, check_shape
+from paddlejax._core.checks import as_floating, check_shape
 
 
 def softmax_mask_fuse(

@@ -6,7 +6,7 @@ from jax.typing import ArrayLike
 from numpy.lib.array_utils import normalize_axis_index
 
 from kernels_pallas import Implementation, softmax_cross_entropy
-from paddlejax._checks import (
+from paddlejax._core.checks import (
     as_floating,
     check_choice,
     check_number,

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import (
+from paddlejax._core.checks import (
     as_floating,
     check_choice,
     check_count,

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from paddlejax._checks import as_floating, check_number, widen
+from paddlejax._core.checks import as_floating, check_number, widen
 from paddlejax.nn.functional import _max_pool_cpu
 from paddlejax.nn.functional._windows import (
     Padding,

@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from paddlejax._checks import working_dtype
+from paddlejax._core.checks import working_dtype
 
 State: TypeAlias = tuple[jax.Array, ...]  # The output first, then an LSTM's memory.
 

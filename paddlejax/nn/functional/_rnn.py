@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._checks import as_floating, check_number, check_shape, concrete, listing
+from paddlejax._core.checks import as_floating, check_number, check_shape, concrete, listing
 from paddlejax.nn.functional import _dropout
 from paddlejax.nn.functional._recurrence import GRU_CELL, LSTM_CELL, Cell, State, Weights, run
 

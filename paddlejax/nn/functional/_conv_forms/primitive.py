@@ -10,7 +10,7 @@ import jax
 from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
-from paddlejax._checks import widen
+from paddlejax._core.checks import widen
 from paddlejax.nn.functional._conv_forms import choice, direct, onednn
 from paddlejax.nn.functional._windows import Windows
 

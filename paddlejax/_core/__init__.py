@@ -1,0 +1,1 @@
+"""What every package may use: argument checks, leaf paths and globs, states, safe writes."""

@@ -1,0 +1,1 @@
+"""The pickles that `paddle.save` writes and `paddle.load` opens."""

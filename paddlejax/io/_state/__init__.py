@@ -1,0 +1,1 @@
+"""The arrays of a model or an optimizer, under Paddle's keys."""

@@ -1,0 +1,1 @@
+"""What is made from a model's traced program: exports and summaries."""

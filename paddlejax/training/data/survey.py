@@ -1,0 +1,134 @@
+"""One pass over the data before training: its statistics, its identity, and any unreadable file."""
+
+import hashlib
+import math
+import os
+from collections.abc import Iterable
+from dataclasses import replace
+from itertools import chain
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from paddlejax.training import team
+from paddlejax.training.data.image_files import ImageFiles, UnreadableError
+from paddlejax.training.data.images import BYTE_RANGE, Images
+from paddlejax.training.data.stream import CHUNK, prefetched
+
+
+class Survey(NamedTuple):
+    """Each channel's statistics in the training part, and a digest of all pixels and labels.
+
+    `stamps` are digests of the files' names, sizes and times, as the job's machines saw them.
+    """
+
+    mean: list[float]
+    std: list[float]
+    digest: str
+    stamps: list[str]
+
+
+def survey(train: Images, held_out: Images, earlier: Survey | None) -> Survey:
+    parts = (train, held_out)
+    if isinstance(train.pixels, np.ndarray):
+        facts = (_digest(chain(_each_image(part), _labels(part))) for part in parts)
+        return Survey(*_statistics(train.pixels), _digest([train.pixels.shape, *facts]), [])
+
+    team.check_same({"DATA": team.everywhere(lambda: _stamp(parts, with_times=False))})
+    stamps = sorted(set(team.gather(lambda: _stamp(parts, with_times=True))))
+    if earlier and set(stamps) <= set(earlier.stamps):
+        return earlier
+    shares = team.gather(lambda: [_share(part) for part in parts])
+    return team.everywhere(lambda: _combined(parts, shares, stamps))
+
+
+def check_readable(images: Images) -> None:
+    _check_shares([_share(images)])
+
+
+def _statistics(pixels: np.ndarray) -> tuple[list[float], list[float]]:
+    """Each channel's mean and standard deviation, which for a constant one is taken as 1."""
+    mean = pixels.mean((0, 1, 2), dtype=np.float64)
+    # Image by image, so that no float64 copy of the whole data set is made.
+    std = np.sqrt(sum(np.square(image - mean).mean((0, 1)) for image in pixels) / len(pixels))
+    return mean.tolist(), np.where(std > 0, std, 1.0).tolist()
+
+
+def _digest(items: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for item in items:
+        digest.update(item if isinstance(item, memoryview) else ascii(item).encode())
+    return digest.hexdigest()[:32]
+
+
+def _each_image(images: Images) -> Iterable[memoryview]:
+    return (np.ascontiguousarray(image).data for image in np.asarray(images.pixels))
+
+
+def _labels(images: Images) -> Iterable[str]:
+    assert images.labels is not None
+    return map(str, images.labels)
+
+
+def _stamp(parts: Iterable[Images], *, with_times: bool) -> str:
+    def facts() -> Iterable[Any]:
+        for part in parts:
+            yield part.pixels.shape
+            for path, label in zip(part.sources, _labels(part), strict=True):
+                try:
+                    status = os.stat(path)  # noqa: PTH116 (faster)
+                except OSError:  # Reading it will say more.
+                    continue
+                yield label, status.st_size
+                if with_times:
+                    yield os.path.basename(path), status.st_mtime_ns  # noqa: PTH119
+
+    return _digest(facts())
+
+
+def _share(images: Images) -> dict[str, Any]:
+    """Sums over this process's files. As integers, they add up alike however they are shared."""
+    assert isinstance(images.pixels, ImageFiles)
+    files = replace(images.pixels, pixel_range=BYTE_RANGE)
+    starts = range(0, len(files), CHUNK)[jax.process_index() :: jax.process_count()]
+
+    def read(task: int) -> np.ndarray | UnreadableError:
+        try:
+            pixels = np.asarray(files[starts[task] : starts[task] + CHUNK])
+        except UnreadableError as error:
+            return error
+        values = np.ascontiguousarray(pixels.reshape(-1, pixels.shape[-1]).T)
+        sums = values.sum(1, np.int64), np.square(values, dtype=np.uint16).sum(1, np.int64)
+        digest = int(_digest([starts[task], pixels.data]), 16)
+        return np.array([digest, *np.concatenate(sums).tolist()], object)
+
+    totals = np.zeros(1 + 2 * files.image_shape[2], object)
+    unreadable = UnreadableError([], 0)
+    for result in prefetched(read, len(starts)):
+        if isinstance(result, UnreadableError):
+            failures = unreadable.failures + result.failures
+            unreadable = UnreadableError(failures, unreadable.count + result.count)
+        else:
+            totals += result
+    return {"totals": totals.tolist(), "failures": unreadable.failures, "failed": unreadable.count}
+
+
+def _check_shares(shares: list[dict[str, Any]]) -> None:
+    if failed := sum(share["failed"] for share in shares):
+        raise UnreadableError([text for share in shares for text in share["failures"]], failed)
+
+
+def _combined(parts: tuple[Images, Images], shares: list[Any], stamps: list[str]) -> Survey:
+    every = [share for of_process in shares for share in of_process]
+    _check_shares(every)
+    train, held_out = (
+        np.array([share["totals"] for share in every], object).reshape(len(shares), 2, -1).sum(0)
+    )
+    count = math.prod(parts[0].pixels.shape[:3])
+    sums, squares = train[1:].reshape(2, -1)
+    variances = (squares * count - sums * sums) / count**2
+    digest = _digest(
+        [parts[0].pixels.shape, train[0], held_out[0], *(_digest(_labels(p)) for p in parts)]
+    )
+    return Survey((sums / count).tolist(), [math.sqrt(v) or 1.0 for v in variances], digest, stamps)
