@@ -24,7 +24,6 @@ def _forget_compiled_programs():
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "full_size: too slow to interpret, so for a GPU or a TPU")
-    config.addinivalue_line("markers", "slow: left out of CI, which has half an hour")
 
 
 def pytest_collection_modifyitems(items):

@@ -7,6 +7,9 @@ theme:
   name: readthedocs
   highlightjs: false  # It would load from the network. Pygments colours the code instead.
   navigation_depth: 3
+exclude_docs: |
+  *.py
+  __pycache__/
 extra_css: [style.css]
 
 nav:
@@ -62,7 +65,7 @@ plugins:
           options:
             allow_inspection: false
             docstring_style: null
-            extensions: [scripts/api_reference.py]
+            extensions: [docs/api_reference.py]
             filters: ["!^_", "^__call__$"]
             members_order: __all__
             merge_init_into_class: true

@@ -9,7 +9,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import environments
-from compilers.targets import GPUS, TPUS
+from checks.compilers.targets import GPUS, TPUS
 
 # libtpu has an environment to itself, because jax would load it in any process that finds it.
 COMPILERS = {
@@ -24,7 +24,7 @@ def failures(platform, chips, task, only):
     command = [
         environments.environment(f".venv-{platform}", requirements),
         "-m",
-        "scripts.compilers",
+        "scripts.checks.compilers",
     ]
     return [c for c in chips if subprocess.call([*command, task, c, only], cwd=environments.ROOT)]
 

@@ -13,5 +13,5 @@ if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or [None]
     if name not in CHECKS:
         sys.exit(__doc__)
-    command = [environments.project("train"), "-m", f"scripts.jobs.{name}", *arguments]
+    command = [environments.project("train"), "-m", f"scripts.checks.jobs.{name}", *arguments]
     sys.exit(subprocess.call(command, cwd=environments.ROOT))

@@ -15,9 +15,9 @@ if __name__ == "__main__":
         theirs = environments.peer(peer)
         with tempfile.TemporaryDirectory() as folder:
             for python, *module in [
-                (theirs, "scripts.round_trips.in_paddle", "leave"),
-                (ours, "scripts.round_trips.in_paddlejax"),
-                (theirs, "scripts.round_trips.in_paddle", "return"),
+                (theirs, "scripts.checks.round_trips.in_paddle", "leave"),
+                (ours, "scripts.checks.round_trips.in_paddlejax"),
+                (theirs, "scripts.checks.round_trips.in_paddle", "return"),
             ]:
                 if subprocess.call([python, "-m", *module, folder], cwd=environments.ROOT):
                     sys.exit(1)

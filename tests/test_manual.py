@@ -10,7 +10,7 @@ import sys
 
 import pytest
 
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 from tests.test_package import SUBPACKAGES
 
 PACKAGES = ["paddlejax", *SUBPACKAGES, "paddlejax.nn.functional", "kernels_pallas"]

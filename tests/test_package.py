@@ -3,7 +3,7 @@ import importlib
 import pytest
 
 import paddlejax
-from tests.helpers import run_python
+from tests.support.helpers import run_python
 
 
 def test_transforms_load_neither_flax_nor_orbax_and_leave_the_config_alone():

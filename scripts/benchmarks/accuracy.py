@@ -6,12 +6,13 @@ import json
 import subprocess
 
 from scripts import environments
-from scripts.accuracy import scoring, with_paddlejax
-from scripts.fixtures import mpmath_grid, store
+from scripts.fixtures import mpmath_grid
+from tests.support import store
+from tests.support.accuracy import scoring, with_paddlejax
 
 
 def torch_answers(cases):
-    command = [environments.peer("torch"), "-m", "scripts.accuracy.with_torch"]
+    command = [environments.peer("torch"), "-m", "scripts.benchmarks.accuracy_in_torch"]
     result = subprocess.run(
         command,
         input=json.dumps(cases),

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from paddlejax import asp
-from scripts.fixtures import store
-from tests.helpers import normal
+from tests.support import store
+from tests.support.helpers import normal
 
 PADDLE = store.load("paddle_transforms")["masks"]
 ALGOS = ["mask_1d", "mask_2d_greedy", "mask_2d_best"]

@@ -7,7 +7,7 @@ import pytest
 from flax import nnx
 
 from paddlejax import asp, io, nn
-from tests.helpers import normal, trajectory
+from tests.support.helpers import normal, trajectory
 
 
 def test_a_convolution_is_grouped_along_its_input_channels():

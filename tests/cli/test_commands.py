@@ -9,7 +9,7 @@ from PIL import Image
 
 from paddlejax import asp
 from tests.cli.commands import refusal, run
-from tests.helpers import ROOT, run_python
+from tests.support.helpers import ROOT, run_python
 from tests.training.runs import contents
 
 
@@ -103,7 +103,6 @@ def colours(tmp_path):
     return tmp_path / "data"
 
 
-@pytest.mark.slow
 def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
     (tmp_path / "metrics.json").write_text("earlier")
     options = ["--epochs", 8, "--dtype", "bfloat16", "--sparsity", "1:4", "--augment", "flip"]
@@ -115,7 +114,6 @@ def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
     assert run("predict", tmp_path, colours / "blå" / "0.png")[1].split("\t")[1] == "blå"
 
 
-@pytest.mark.slow
 def test_another_model_without_pruning(colours, tmp_path):
     options = ["--model", "resnet18", "--sparsity", "none", "--epochs", 1]
     assert run("train", colours, "--out", tmp_path, *options)[0] == 0
@@ -128,7 +126,6 @@ def test_another_model_without_pruning(colours, tmp_path):
     )
 
 
-@pytest.mark.slow
 def test_divergence_is_named_and_leaves_nothing(colours, tmp_path):
     message = refusal("train", colours, "--out", tmp_path / "run", "--learning-rate", 1e9)
     assert "diverged" in message

@@ -7,7 +7,7 @@ import safetensors.numpy
 
 from paddlejax import io
 from tests.cli.commands import refusal, run
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 SPARSE = np.float32([[1, 0, 2, 0], [0, 3, 4, 0], [5, 0, 6, 0], [0, 7, 8, 0]])
 STATE = {

@@ -12,7 +12,7 @@ from paddlejax.training.data import datasets
 from paddlejax.training.errors import UserError
 from paddlejax.training.initial import Start
 from tests.cli.commands import refusal, run
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 
 TRAINED = ROOT / "tests/formats/model-v1.safetensors"
 WEIGHTS = safetensors.numpy.load_file(TRAINED)
@@ -64,7 +64,6 @@ def test_weights_that_do_not_fit_are_named(tmp_path):
     assert "is text" in refusal(*train, ROOT / "README.md")
 
 
-@pytest.mark.slow
 def test_a_trained_model_learns_new_classes_at_once_and_is_written_for_paddle(tmp_path):
     digits = datasets.digits()
     np.savez(tmp_path / "data.npz", images=digits.pixels, labels=digits.labels.astype(int) % 3)

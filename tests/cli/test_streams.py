@@ -10,8 +10,8 @@ from tqdm import tqdm
 
 from paddlejax.cli import _main, main
 from paddlejax.training.errors import Stopped, UserError
-from tests import processes
 from tests.cli.commands import refusal
+from tests.support import processes
 from tests.training import runs
 
 
@@ -57,7 +57,6 @@ def test_a_broken_pipe_is_a_success_only_where_printing_is_the_job(monkeypatch):
         assert main(["predict", "run"]) == 0
 
 
-@pytest.mark.slow
 def test_a_signal_that_also_ends_tee_saves_the_run(tmp_path):
     data, out = runs.make_folder(tmp_path / "data", 30), tmp_path / "run"
     options = ["--out", out, "--epochs", "100000", "--checkpoint-every", "10000000"]

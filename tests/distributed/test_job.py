@@ -6,7 +6,7 @@ import pytest
 
 from paddlejax import distributed
 from paddlejax.io import Checkpoints
-from tests import processes
+from tests.support import processes
 
 
 def test_a_checkpoint_goes_from_one_process_to_two_and_back(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from paddlejax import distributed
 from paddlejax.distributed import _join
-from tests import processes
+from tests.support import processes
 
 TWO = {"PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "2"}
 ENDPOINTS = {"PADDLE_TRAINER_ENDPOINTS": "127.0.0.1:6170,127.0.0.1:6171"}
@@ -158,13 +158,12 @@ def errors(variables, timeout):
     return [result.stderr for result in finished]
 
 
-@pytest.mark.parametrize("rank", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rank", [0, 1])
 def test_a_missing_peer_is_an_ordinary_error(rank):
     [error] = errors([processes.job_variables(2)[rank]], timeout=0.5)
     assert f"TimeoutError: Process {rank} of 2 waited 0.5 s" in error
 
 
-@pytest.mark.slow
 def test_processes_that_disagree_on_their_number_both_say_so():
     first, second = processes.job_variables(2)
     for error in errors([first, {**second, "PADDLE_TRAINERS_NUM": 3}], timeout=60):

@@ -7,16 +7,11 @@ import numpy as np
 import pytest
 
 from paddlejax import distribution as D
-from scripts.accuracy import scoring, with_paddlejax
-from scripts.fixtures import store
-from tests.helpers import ROOT
+from tests.support import store
+from tests.support.accuracy import scoring, with_paddlejax
+from tests.support.helpers import ROOT
 
 GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
-SLOW = [
-    name
-    for name in GRID
-    if name.endswith("cdf") and name.startswith(("Beta", "Binomial", "Chi2", "Poisson", "StudentT"))
-]
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -27,9 +22,7 @@ def shared_cases():
     return [json.loads(line) for line in SHARED.read_text().splitlines()]
 
 
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[pytest.mark.slow] * (name in SLOW)) for name in GRID]
-)
+@pytest.mark.parametrize("name", GRID)
 def test_grid(name):
     for case, (value, gradient) in zip(GRID[name], with_paddlejax.answers(GRID[name]), strict=True):
         assert scoring.value_error(case, value) <= 1, (case, value)
@@ -46,7 +39,6 @@ def test_shared_cases_eagerly_and_under_jit(shared_cases):
             assert scoring.value_error(case, value) <= 1, (case, value)
 
 
-@pytest.mark.slow
 def test_constants_do_not_tempt_the_compiler_to_regroup():
     """XLA rewrites `x + c - c` and `x / c / d` when it can see the constants."""
     for name in [
@@ -73,7 +65,6 @@ def test_constants_do_not_tempt_the_compiler_to_regroup():
             assert scoring.value_error(case, value) <= 1, (case, value)
 
 
-@pytest.mark.slow
 def test_the_bregman_path_passes_most_shared_cases(shared_cases):
     passed, compiled = [], jax.jit(D.bregman_kl)
     for case in shared_cases:

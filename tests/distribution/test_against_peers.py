@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 from paddlejax import distribution as D
-from scripts.fixtures import store
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
+from tests.support import store
 
 PADDLE = store.load("paddle_distributions")
 
@@ -19,7 +19,6 @@ def _float64():
 
 
 @pytest.mark.parametrize("case", PADDLE["families"], ids=lambda case: case["name"])
-@pytest.mark.slow
 def test_family_matches_paddle(case):
     cls = getattr(D, case["name"])
     p = cls(**case["parameters"])
@@ -52,7 +51,6 @@ def test_transform_matches_paddle(case):
 
 
 @pytest.mark.parametrize("name", WITH_TWINS)
-@pytest.mark.slow
 def test_scalar_family_matches_scipy(name):
     entry = CATALOG[name]
     d, twin = jax.tree.map(np.float64, entry.make()), entry.scipy()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from paddlejax import distribution as D
-from tests.helpers import run_python
+from tests.support.helpers import run_python
 
 KEY = jax.random.key(0)
 MISTAKES = [

@@ -30,7 +30,6 @@ def expected_signature(name, member, d, dtype):
     ("given", "result"), [("bfloat16", "float32"), ("float32",) * 2, ("float64",) * 2]
 )
 @every_family
-@pytest.mark.slow
 def test_shapes_and_dtypes(name, given, result):
     entry = CATALOG[name]
     with jax.enable_x64():
@@ -107,7 +106,6 @@ def test_a_mapped_parameter_gets_its_own_axis(name):
 
 
 @every_family
-@pytest.mark.slow
 def test_draws_agree_with_the_moments_and_the_entropy(name):
     entry, count = CATALOG[name], 40_000
     d = entry.make()
@@ -126,7 +124,6 @@ def test_draws_agree_with_the_moments_and_the_entropy(name):
 
 
 @every_family
-@pytest.mark.slow
 def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
     entry = CATALOG[name]
     for argument, good in entry.parameters.items():
@@ -158,7 +155,6 @@ def other(name):
 
 
 @pytest.mark.parametrize("name", [name for name in CATALOG if "kl" not in CATALOG[name].lacks])
-@pytest.mark.slow
 def test_kl_is_the_mean_log_ratio_and_zero_from_itself(name):
     p, q = CATALOG[name].make(), other(name)
     x = p.sample(KEY, (40_000,))

@@ -10,8 +10,8 @@ from scipy import stats
 
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
-from scripts.accuracy import references
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
+from tests.support.accuracy import references
 
 # A function, its arguments, its value and its gradient. None stands for an infinite derivative.
 EDGES = {
@@ -142,7 +142,6 @@ EDGES = {
 
 
 @pytest.mark.parametrize("name", EDGES)
-@pytest.mark.slow
 def test_value_and_gradient(name):
     f, arguments, value, slopes = EDGES[name]
     both = jax.jit(jax.value_and_grad(f, range(len(arguments))))
@@ -155,7 +154,6 @@ def test_value_and_gradient(name):
 
 
 @pytest.mark.parametrize("name", WITH_TWINS)
-@pytest.mark.slow
 def test_the_ends_of_the_line_and_of_the_levels(name):
     d, twin = CATALOG[name].make(), CATALOG[name].scipy()
     x = np.array([-inf, -3e38, -1, 0, 0.5, 1, 3e38, inf, nan], np.float32)[:, None]

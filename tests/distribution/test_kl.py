@@ -24,7 +24,6 @@ from paddlejax.distribution import kl_divergence as kl
     ],
     ids=["Normal", "Laplace", "Cauchy", "Gamma", "Beta", "Bernoulli", "Categorical", "Continuous"],
 )
-@pytest.mark.slow
 def test_the_curvature_at_equality_is_the_fisher_information(build, at, fisher):
     """Natural gradients and trust regions differentiate twice, exactly here."""
     hessian = jax.jit(jax.hessian(lambda x: kl(build(*x[0]), build(*x[1]))))(

@@ -32,7 +32,6 @@ def assert_rates(counts, probs):
 
 
 @pytest.mark.parametrize("name", WITH_TWINS)
-@pytest.mark.slow
 def test_ordinary_parameters(name):
     assert_fits(
         CATALOG[name].make().sample(KEY, (COUNT,)), CATALOG[name].scipy(), is_discrete(name)
@@ -190,7 +189,6 @@ def test_each_gamma_draw_moves_as_its_quantile_does():
     ],
     ids=["Gamma", "Chi2", "Beta", "Dirichlet", "StudentT"],
 )
-@pytest.mark.slow
 def test_implicit_gradients_are_unbiased(build, at):
     at = jnp.array(at, float)
     power = 2 if isinstance(build(at), D.StudentT) else 1
@@ -213,7 +211,6 @@ def test_a_relaxed_bernoulli_is_a_logistic_logit():
     assert_fits(relaxed, stats.logistic(-np.log(3) / 0.5, 2))
 
 
-@pytest.mark.slow
 def test_underflowing_draws_leave_a_monte_carlo_kl_a_finite_gradient():
     def estimate(a):
         pairs = [(D.Gamma(a, 1), D.Gamma(50, 1)), (D.Beta(a, a), D.Beta(5, 5))]

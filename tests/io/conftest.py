@@ -1,7 +1,7 @@
 import pytest
 
-from scripts.fixtures import store
-from tests.helpers import ROOT
+from tests.support import store
+from tests.support.helpers import ROOT
 
 
 @pytest.fixture(scope="session")

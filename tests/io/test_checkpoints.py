@@ -18,7 +18,7 @@ from paddlejax import asp, nn, optimizer
 from paddlejax.io import Checkpoints
 from paddlejax.io._checkpoints import files as checkpoint_files
 from paddlejax.io._checkpoints import snapshots
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 TX = optimizer.master_weights(
     optax.chain(

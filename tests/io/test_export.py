@@ -11,8 +11,8 @@ from flax import nnx
 from paddlejax import io, nn
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.io._state.state_dict import STORED
-from scripts.fixtures import store
-from tests.helpers import normal, run_python
+from tests.support import store
+from tests.support.helpers import normal, run_python
 
 Pair = collections.namedtuple("Pair", "logits mean")
 

@@ -13,7 +13,7 @@ from hypothesis.extra import numpy as hnp
 import paddlejax
 from paddlejax import io
 from paddlejax.io._array_files import flatten
-from tests.helpers import ROOT, normal
+from tests.support.helpers import ROOT, normal
 
 TABLE = "StructuredToParameterName@@"
 PROTOCOLS = [2, 3, 4, 5]

@@ -14,8 +14,8 @@ import pytest
 import safetensors.numpy
 
 from paddlejax import io
-from tests.helpers import normal
 from tests.io.test_load import PROTOCOLS, loads, split
+from tests.support.helpers import normal
 
 RECONSTRUCT = np.zeros(1).__reduce__()[:2]
 

@@ -15,8 +15,8 @@ from hypothesis.extra import numpy as hnp
 
 import paddlejax
 from paddlejax import io, nn
-from scripts.round_trips.common import DTYPES, arrays
 from tests.io.test_load import SCALARS, TABLE, loads
+from tests.support.round_trip import DTYPES, arrays
 
 
 def dumps(value):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kernels_pallas import causal_softmax, masked_softmax
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 # Scores, their dtype, and the mask's shape and dtype; or None for causal.
 SOFTMAX = [

@@ -12,8 +12,8 @@ from jax.test_util import check_grads
 from scipy.special import log_softmax
 
 from kernels_pallas import softmax_cross_entropy
-from tests.helpers import normal
 from tests.kernels_pallas import grid
+from tests.support.helpers import normal
 
 FULL_SIZE = grid.full_size([(1024, 32000, "bfloat16", 0.0), (1024, 50257, "float32", 0.1)])
 

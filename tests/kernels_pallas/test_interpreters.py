@@ -10,9 +10,9 @@ import pytest
 
 from kernels_pallas import _calling, causal_softmax
 from kernels_pallas._softmax import fused
-from scripts.compilers.traffic import share_read
-from tests.helpers import normal
 from tests.kernels_pallas.test_softmax import reference
+from tests.support.helpers import normal
+from tests.support.memory_reads import share_read
 
 
 def copy_with_a_planted_fault(kernel, fault, x, *, interpret):

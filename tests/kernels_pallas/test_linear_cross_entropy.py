@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from kernels_pallas import linear_cross_entropy
-from tests.helpers import normal
 from tests.kernels_pallas.test_cross_entropy import reference as of_logits
+from tests.support.helpers import normal
 
 
 def reference(x, weight, bias, labels, smoothing, cotangent):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from kernels_pallas._long_rows import row_sums
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 
 @pytest.mark.parametrize("length", [2**15 + 1, 9 * 4096])

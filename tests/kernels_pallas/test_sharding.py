@@ -3,7 +3,6 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-import pytest
 from jax.sharding import AxisType, NamedSharding
 
 from kernels_pallas import (
@@ -12,7 +11,7 @@ from kernels_pallas import (
     masked_softmax,
     softmax_cross_entropy,
 )
-from tests.helpers import normal, run_python
+from tests.support.helpers import normal, run_python
 
 P = jax.P
 
@@ -22,7 +21,6 @@ def in_four_devices(check, *arguments):
     assert run_python(code, devices=4) == "checked"
 
 
-@pytest.mark.slow
 def test_kernels_run_shard_by_shard(kernel):
     in_four_devices(check_kernel, kernel)
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from kernels_pallas import causal_softmax, masked_softmax
-from tests.helpers import normal
 from tests.kernels_pallas import grid
+from tests.support.helpers import normal
 
 FULL_SIZE = grid.full_size(
     [

@@ -11,7 +11,7 @@ from flax import nnx
 from paddlejax import asp, io, models
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.models._resnet_weights import resnet_state_from_torch
-from scripts.fixtures import seeded, store
+from tests.support import seeded, store
 
 TORCH = store.load("torch_pretrained")
 TOKENS, BERTS = TORCH["tokens"], TORCH["tiny_berts"]
@@ -45,9 +45,7 @@ def plain(tmp_path_factory):
     return load_bert(publish(tmp_path_factory.mktemp("plain"), BERTS["plain"]))
 
 
-@pytest.mark.parametrize(
-    "kind", [pytest.param("plain", marks=pytest.mark.slow), "token", "sequence"]
-)
+@pytest.mark.parametrize("kind", ["plain", "token", "sequence"])
 def test_tiny_berts_match_transformers(tmp_path, kind):
     model = load_bert(publish(tmp_path, BERTS[kind]))
     outputs = jax.tree.leaves(run(model, **TOKENS))
@@ -56,7 +54,6 @@ def test_tiny_berts_match_transformers(tmp_path, kind):
     assert model.labels == (("O", "B-PER", "I-PER") if kind == "token" else None)
 
 
-@pytest.mark.slow
 def test_the_default_mask_hides_padding_and_any_batch_size_exports(plain):
     shape = jax.export.symbolic_shape("batch, length")
     spec = jax.ShapeDtypeStruct(shape, jnp.int32)
@@ -216,7 +213,6 @@ def test_torchs_resnet_keys_become_paddles(library):
     assert jax.tree.map(np.shape, state) == jax.tree.map(np.shape, leaves_by_path(nnx.state(model)))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("library", TORCH["seeded_resnets"])
 def test_seeded_resnets_match_torch(tmp_path, library):
     case = TORCH["seeded_resnets"][library]
@@ -225,7 +221,6 @@ def test_seeded_resnets_match_torch(tmp_path, library):
     np.testing.assert_allclose(run(model, seeded.images(32)), case["logits"], 1e-5, 1e-4)
 
 
-@pytest.mark.slow
 def test_a_resnet_with_new_classes_from_a_lone_file(tmp_path):
     template = nnx.eval_shape(lambda: models.resnet20(in_channels=1, rngs=nnx.Rngs(0)))
     shapes = leaves_by_path(nnx.state(template)).items()
@@ -267,7 +262,6 @@ def from_the_hub(kind, name):
     return kind.from_pretrained(name)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", TORCH["published_berts"])
 def test_published_berts_match_torch(name):
     case = TORCH["published_berts"][name]
@@ -275,7 +269,6 @@ def test_published_berts_match_torch(name):
     np.testing.assert_allclose(output, case["output"], rtol=0, atol=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", TORCH["published_resnets"])
 def test_published_resnets_match_torch(name):
     logits = run(from_the_hub(models.ResNet, name), seeded.images(224))

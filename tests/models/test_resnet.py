@@ -6,7 +6,7 @@ from flax import nnx
 
 from paddlejax import io, models
 from paddlejax._core.paths import leaves_by_path
-from scripts.fixtures import store
+from tests.support import store
 
 PADDLE = store.load("paddle_resnets")
 apply = nnx.jit(lambda model, x: model(x))

@@ -7,7 +7,7 @@ from flax import nnx
 
 from paddlejax import io, nn
 from paddlejax.nn import functional as F
-from scripts.fixtures import store
+from tests.support import store
 
 PADDLE = store.load("paddle_layers")
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}

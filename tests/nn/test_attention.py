@@ -11,8 +11,8 @@ from scipy.special import softmax
 from paddlejax import asp, io, nn
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
-from scripts.fixtures import store
-from tests.helpers import normal
+from tests.support import store
+from tests.support.helpers import normal
 
 PADDLE = store.load("paddle_attention")
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}

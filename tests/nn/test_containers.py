@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlejax import io, nn
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 
 class Shift(nnx.Module):
@@ -72,7 +72,6 @@ def test_an_encoders_layers_have_their_own_weights_and_keys(encoder):
     assert len({np.array(jax.random.key_data(key)).tobytes() for key in keys}) == 2 * 4
 
 
-@pytest.mark.slow
 def test_an_encoder_decodes_with_caches_as_it_does_at_once(encoder):
     @jax.jit
     def both_ways(encoder, x):

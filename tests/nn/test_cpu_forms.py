@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from jax.test_util import check_grads
 
 from paddlejax.nn import functional as F
-from tests import processes
-from tests.helpers import normal
+from tests.support import processes
+from tests.support.helpers import normal
 
 pair = st.tuples(st.integers(1, 3), st.integers(1, 3))
 

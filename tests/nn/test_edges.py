@@ -6,8 +6,8 @@ from flax import nnx
 
 from paddlejax import nn
 from paddlejax.nn import functional as F
-from scripts.fixtures import seeded, store
-from tests.helpers import normal, run_python
+from tests.support import seeded, store
+from tests.support.helpers import normal, run_python
 
 
 def test_layer_norm_is_as_close_to_float64_as_paddles_and_torchs():
@@ -56,7 +56,6 @@ def test_a_transposed_convolution_is_the_transpose_of_a_convolution(extra):
     np.testing.assert_allclose(*both_ways(image), atol=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("axis_type", ["Auto", "Explicit"])
 def test_a_batch_of_sequences_stays_sharded(axis_type):
     code = f"""

@@ -8,7 +8,7 @@ from flax import nnx
 
 from paddlejax import io, nn
 from paddlejax.nn import functional as F
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 IMAGES = jnp.ones((2, 3, 4, 4))
 

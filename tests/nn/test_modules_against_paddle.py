@@ -7,7 +7,7 @@ from flax import nnx
 
 from paddlejax import asp, io, nn
 from paddlejax._core.paths import leaves_by_path, with_leaves
-from scripts.fixtures import store
+from tests.support import store
 
 CASES = store.load("paddle_modules")["cases"]
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
@@ -41,12 +41,7 @@ def is_real(leaf):
     return jnp.issubdtype(leaf.dtype, jnp.floating)
 
 
-def slow_if_costly(case):
-    costly = case["layer"] == "TransformerEncoder" or "direction" in case["options"]
-    return pytest.param(case, marks=[pytest.mark.slow] * costly)
-
-
-@pytest.mark.parametrize("case", [slow_if_costly(case) for case in CASES], ids=case_id)
+@pytest.mark.parametrize("case", CASES, ids=case_id)
 def test_outputs_gradients_and_statistics(case):
     graph, params, rest = nnx.split(build(case), nnx.Param, ...)
 
@@ -90,7 +85,6 @@ def test_only_dense_layers_are_pruned(case):
     assert set(asp.get_masks(state)) == expected | {"head.weight"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", ONE_OF_EACH.values(), ids=case_id)
 def test_a_symbolic_batch_size(case):
     graph, state = nnx.split(build(case))

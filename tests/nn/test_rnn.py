@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from paddlejax import io, nn
 from paddlejax.nn import functional as F
-from tests.helpers import normal
+from tests.support.helpers import normal
 
 BATCH, TIME, FEATURES, HIDDEN = 3, 4, 2, 3
 X = normal(BATCH, TIME, FEATURES)

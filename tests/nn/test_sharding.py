@@ -1,4 +1,4 @@
-from tests.helpers import run_python
+from tests.support.helpers import run_python
 
 
 def test_explicitly_sharded_inputs_give_the_unsharded_gradients():
@@ -7,7 +7,7 @@ def test_explicitly_sharded_inputs_give_the_unsharded_gradients():
             """
             import jax, jax.numpy as jnp, numpy as np
             from paddlejax.nn import functional as F
-            from tests.helpers import normal
+            from tests.support.helpers import normal
 
             def loss(weight, x, labels, logits_spec):
                 y = F.max_pool2d(F.conv2d(x, weight, padding=1), 4)

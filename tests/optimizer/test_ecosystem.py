@@ -14,8 +14,8 @@ from flax.training.train_state import TrainState
 from paddlejax import asp, io, nn, optimizer
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
-from scripts.fixtures import store
-from tests.helpers import last, normal, run_python, trajectory
+from tests.support import store
+from tests.support.helpers import last, normal, run_python, trajectory
 
 PADDLE = store.load("paddle_transforms")["sparse_training"]
 START = {"kernel": normal(8, 4), "bias": normal(4, seed=1)}
@@ -164,7 +164,6 @@ def test_vmap():
     assert_as_with_dicts(*last(both))
 
 
-@pytest.mark.slow
 def test_the_gradient_through_training_matches_finite_differences():
     def loss(rate):
         wide = jax.tree.map(lambda x: jnp.tile(x, 8).astype(rate.dtype), (START, GRADS))

@@ -6,7 +6,7 @@ import optax
 import pytest
 
 from paddlejax.optimizer import master_weights, momentum
-from tests.helpers import normal, trajectory
+from tests.support.helpers import normal, trajectory
 
 
 def test_steps_too_small_for_bfloat16_add_up():

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from paddlejax import asp, io, nn
 from paddlejax.optimizer import averaged_model, averaged_params, model_average, momentum
-from scripts.fixtures import store
-from tests.helpers import last, normal, trajectory
+from tests.support import store
+from tests.support.helpers import last, normal, trajectory
 
 PADDLE = store.load("paddle_transforms")["model_average"]
 

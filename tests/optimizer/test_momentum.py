@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlejax.optimizer import momentum
-from scripts.fixtures import store
-from tests.helpers import normal, trajectory
+from tests.support import store
+from tests.support.helpers import normal, trajectory
 
 PADDLE, TORCH = store.load("paddle_transforms")["momentum"], store.load("torch_sgd")
 OURS = {

@@ -6,13 +6,13 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from paddlejax import text
-from scripts.fixtures import store
-from tests.helpers import run_python
+from tests.support import store
+from tests.support.helpers import run_python
 from tests.text import references
 
 RECORDED = store.load("paddle2_tagging")["chunks"]
 INFERENCE, LABELS, LENGTHS = RECORDED["IOB"]["inputs"]
-SCHEMES = ["IOB", "IOBES", *(pytest.param(s, marks=pytest.mark.slow) for s in ("IOE", "plain"))]
+SCHEMES = ["IOB", "IOBES", "IOE", "plain"]
 
 
 def evaluate(*arrays, **options):
@@ -53,7 +53,6 @@ def test_batches_add_up():
         parts[0] + parts[1].total()
 
 
-@pytest.mark.slow
 def test_devices_add_up():
     def on_one_device(*arrays):
         return jax.lax.psum(text.chunk_eval(*arrays, num_chunk_types=3), "devices")

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlejax.text import read_conll
-from tests.helpers import ROOT
+from tests.support.helpers import ROOT
 
 DATA = ROOT.parent / "shared" / "data"
 SENTENCES = [

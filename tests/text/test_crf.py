@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from paddlejax import text
 from paddlejax.text._chain import make_chain
 from paddlejax.text._scaled import scaled_posterior
-from scripts.fixtures import store
-from tests.helpers import run_python
+from tests.support import store
+from tests.support.helpers import run_python
 from tests.text import references
 
 BATCH, TIME, TAGS = SHAPE = 8, 5, 3
@@ -163,7 +163,6 @@ def test_a_bad_value_spoils_its_own_row_only(value):
         assert_array_equal(getattr(found, name)[1:], np.asarray(getattr(clean, name))[1:])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["ordinary", "confident", "huge", "drifting"])
 def test_long_sequences_equal_float64(kind):
     emissions, transition, labels, mask = case(0, (3, 20_000, 3))
@@ -186,7 +185,6 @@ def test_long_sequences_equal_float64(kind):
     assert_array_equal(found.paths, expected.paths)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tags", [37, 90])
 def test_many_tags_equal_float64_beside_rows_that_fail(tags):
     emissions, transition, labels, mask = case(0, (16, 32, tags))
@@ -201,7 +199,6 @@ def test_many_tags_equal_float64_beside_rows_that_fail(tags):
     assert (found.paths[0] == -1).all()
 
 
-@pytest.mark.slow
 def test_one_tag_and_one_token():
     check(*case(0, (3, 1, 1)))
 
@@ -241,7 +238,6 @@ def test_empty_rows_bad_lengths_and_rows_without_a_path():
     assert_array_equal(paths[:5].T, [[0, -1, -1, -1, -1]] * 12)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(0, 4, 3), (2, 0, 3)])
 def test_an_empty_batch_or_no_time(shape):
     inputs = np.ones(shape, np.float32), np.ones((5, 3), np.float32)
@@ -251,7 +247,6 @@ def test_an_empty_batch_or_no_time(shape):
     assert not text.viterbi_decode(inputs[0], inputs[1][2:], np.zeros(shape[0], int))[0].any()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [jnp.bfloat16, jnp.float16])
 def test_16_bit_inputs_are_computed_in_float32(dtype):
     emissions, transition, labels, mask = case(0)
@@ -263,7 +258,6 @@ def test_16_bit_inputs_are_computed_in_float32(dtype):
     assert_array_equal(found.paths, expected.paths)
 
 
-@pytest.mark.slow
 def test_float64_is_kept():
     emissions, transition, labels, mask = case(0)
     for scale in (1, 1000):
@@ -274,7 +268,6 @@ def test_float64_is_kept():
             assert_allclose(ours, theirs, 1e-12, 1e-12)
 
 
-@pytest.mark.slow
 def test_vmap_over_fast_and_careful_cases():
     cases = [case(0), case(1)]
     cases[1][1][:] *= 1000
@@ -284,7 +277,7 @@ def test_vmap_over_fast_and_careful_cases():
             assert_allclose(ours[index], theirs, 3e-6, 3e-6)
 
 
-@pytest.mark.parametrize("mode", ["forward", pytest.param("reverse", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("mode", ["forward", "reverse"])
 def test_second_derivatives_equal_differences_of_enumerated_gradients(mode):
     @jax.jit
     def curvature(scores, direction, labels, mask):
@@ -313,7 +306,6 @@ def test_second_derivatives_equal_differences_of_enumerated_gradients(mode):
             assert_allclose(ours, (a - b) / 2e-4, 1e-5, 1e-5, equal_nan=False)
 
 
-@pytest.mark.slow
 def test_marginals_have_a_gradient_under_constraints():
     emissions, transition, labels, mask = case(0)
     transition = np.where(text.allowed_transitions(num_chunk_types=1), transition, -np.inf)
@@ -339,7 +331,6 @@ def test_every_matmul_asks_for_the_highest_precision(platform):
     assert all("precision = [HIGHEST, HIGHEST]" in line for line in matmuls)
 
 
-@pytest.mark.slow
 def test_a_batch_split_over_devices():
     run_python(
         """

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paddlejax.text import Tokenizer, read_conll
-from scripts.fixtures import bert_tokens, store
+from tests.support import bert_tokens, store
 
 PIECES = "a b ##a ##b ab [PAD] [UNK] [CLS] [SEP] [MASK] cafe café ##s — ok # 中 A"
 VOCAB = PIECES.split()
@@ -44,7 +44,6 @@ def library_encoding(text, pair, limit):
     return compiled.encode(text if pair is None else (text, pair))
 
 
-@pytest.mark.slow
 @pytest.mark.skipif(not bert_tokens.FOLDER.exists(), reason="needs ../shared/data")
 @pytest.mark.parametrize("name", bert_tokens.FILES)
 def test_matches_berts_own_tokenizer_on_wnut17(name):

@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from paddlejax.io._checkpoints.files import steps_in
-from tests import processes
+from tests.support import processes
 
 WHOLE_MODEL = ["-m"]
 ONE_BLOCK = ["-m", "tests.training.one_block"]

@@ -1,6 +1,4 @@
-import pytest
-
-from tests.helpers import ROOT, run_python
+from tests.support.helpers import ROOT, run_python
 
 PREDICT = f"""
     import contextlib, io, sys, jax
@@ -14,7 +12,6 @@ PREDICT = f"""
 """
 
 
-@pytest.mark.slow
 def test_a_second_run_compiles_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)

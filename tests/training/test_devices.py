@@ -1,12 +1,10 @@
 import numpy as np
 import pytest
 
-from tests import processes
-from tests.helpers import run_python
+from tests.support import processes
+from tests.support.helpers import run_python
 from tests.training import ten_steps
 from tests.training.runs import ONE_BLOCK
-
-pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -38,13 +36,14 @@ def test_a_step_gathers_the_split_weights_once_and_nothing_else():
     output = run_python(
         """
         import jax
-        from scripts.jobs import traffic
+        from paddlejax.training.classifier import Classifier
+        from tests.support import collectives
         from tests.training import one_block
 
         one_block._resnet._DEPTHS = one_block.DEPTHS
-        model = traffic.Classifier("resnet20", "float32", ("a", "b"), (8, 8, 3), (0, 1), (0,), (1,))
+        model = Classifier("resnet20", "float32", ("a", "b"), (8, 8, 3), (0, 1), (0,), (1,))
         for shard in (False, True):
-            totals, split = traffic.count_step(model, jax.devices(), shard)
+            totals, split = collectives.count_step(model, jax.devices(), shard)
             print(totals.pop("all-gather", 0), split, *totals)
         """,
         devices=4,

@@ -11,11 +11,10 @@ from paddlejax.training.errors import UserError
 from paddlejax.training.recipe import Recipe
 from paddlejax.training.results import run_folder
 from paddlejax.training.settings import Settings
-from tests.helpers import trajectory
+from tests.support.helpers import trajectory
 
 
 @given(st.integers(1, 12), st.integers(2, 900))
-@pytest.mark.slow
 def test_the_average_covers_the_steps_that_the_recipe_says(epochs, images):
     recipe = Recipe.of(Settings(epochs=epochs), images)
     assert 0 < recipe.dense_steps <= recipe.averaging_start < recipe.steps

@@ -9,8 +9,8 @@ import pytest
 import safetensors.numpy
 
 from paddlejax.io._checkpoints import files as checkpoint_files
-from tests import processes
 from tests.cli.commands import refusal, run
+from tests.support import processes
 from tests.training import runs
 
 STEPS = 120
@@ -99,7 +99,6 @@ def test_a_run_goes_on_in_two_processes_that_stop_together(data, cache, left_alo
         assert epoch == pytest.approx(alone, abs=1e-4)
 
 
-@pytest.mark.slow
 def test_a_job_that_loses_either_worker_ends_as_one_left_alone(data, cache, tmp_path):
     whole, out = tmp_path / "whole", tmp_path / "run"
     processes.run_job(command(data, whole), 2, cache=cache)
@@ -118,7 +117,6 @@ def test_a_job_that_loses_either_worker_ends_as_one_left_alone(data, cache, tmp_
     assert_close(moved, whole)
 
 
-@pytest.mark.slow
 def test_processes_that_were_started_differently_all_refuse(data, cache, tmp_path):
     first, second = processes.job_variables(2)
     with (
@@ -131,7 +129,6 @@ def test_processes_that_were_started_differently_all_refuse(data, cache, tmp_pat
     assert not (tmp_path / "run").exists()
 
 
-@pytest.mark.slow
 def test_a_full_disk_stops_the_run_and_loses_nothing(data, cache, left_alone, out):
     limit = "import resource, runpy, sys; resource.setrlimit(resource.RLIMIT_FSIZE, (30000,) * 2)"
     code = f"{limit}; runpy.run_module('tests.training.one_block', run_name='__main__')"
@@ -145,7 +142,6 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(data, cache, left_alone, ou
     assert runs.outcome(out) == runs.outcome(left_alone)
 
 
-@pytest.mark.slow
 def test_lost_results_are_made_again_and_overwrite_starts_afresh(data, cache, left_alone, tmp_path):
     out = shutil.copytree(left_alone, tmp_path / "run")
     (out / "model.safetensors").unlink()
@@ -193,7 +189,6 @@ def test_a_folder_without_a_record_that_fits_is_left_alone(data, out, record, me
     assert runs.contents(out) == before
 
 
-@pytest.mark.slow
 def test_the_weights_to_start_from_are_known_by_content(data, left_alone, tmp_path, one_block):
     first = shutil.copy(left_alone / "model.pdparams", tmp_path / "first.pdparams")
     train = ["train", data, "--out", tmp_path / "run", "--epochs", 1, "--init"]
@@ -203,7 +198,6 @@ def test_the_weights_to_start_from_are_known_by_content(data, left_alone, tmp_pa
     assert "settings: --init has other content. " in refusal(*train, first)
 
 
-@pytest.mark.slow
 def test_a_run_that_diverged_late_gives_way_to_other_settings(data, out, one_block, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr("paddlejax.training.results.run._FEW_STEPS", 0)

@@ -100,7 +100,6 @@ def test_an_unfinished_run_inside_the_data_is_no_class(root, marks):
     assert datasets.for_training(root).classes == ("0", "1", "2")
 
 
-@pytest.mark.slow
 def test_the_images_that_fill_an_epoch_s_last_batch_count_once(one_block):
     classifier = Classifier("resnet20", "float32", ("a", "b"), (4, 4, 1), (0, 1), (0,), (1,))
     trainer = Trainer(classifier, Recipe.of(Settings(batch_size=4), images=7))

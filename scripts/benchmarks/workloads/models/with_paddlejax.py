@@ -4,7 +4,7 @@ from flax import nnx
 
 from paddlejax import io, models, nn
 from scripts.benchmarks import inputs
-from scripts.fixtures import seeded
+from tests.support import seeded
 
 
 def _timed(function, model, x):

@@ -3,8 +3,8 @@
 import torch
 
 from scripts.benchmarks import inputs, torch_setup
-from scripts.fixtures import seeded
-from scripts.torch_models import timm, transformers
+from scripts.fixtures.torch_models import timm, transformers
+from tests.support import seeded
 
 
 def resnet(size, name):

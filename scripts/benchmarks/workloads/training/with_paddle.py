@@ -4,7 +4,7 @@ from paddle.vision.models.resnet import BasicBlock
 
 from scripts.benchmarks import inputs
 from scripts.benchmarks.workloads.training.blocks import resnet_blocks
-from scripts.fixtures.store import seeded_weights
+from tests.support.store import seeded_weights
 
 
 def _resnet20():

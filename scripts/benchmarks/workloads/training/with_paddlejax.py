@@ -6,7 +6,7 @@ from flax import nnx
 from paddlejax import io, models, optimizer
 from paddlejax.nn import functional as F
 from scripts.benchmarks import inputs
-from scripts.fixtures.store import seeded_weights
+from tests.support.store import seeded_weights
 
 
 def step(size, depth, side):

@@ -5,7 +5,7 @@ from torch import nn
 
 from scripts.benchmarks import inputs, torch_setup
 from scripts.benchmarks.workloads.training.blocks import resnet_blocks
-from scripts.fixtures.store import seeded_weights
+from tests.support.store import seeded_weights
 
 
 def _conv_and_norm(channels, width, size, stride):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from scripts.benchmarks.inputs import normal
-from scripts.fixtures import store
+from tests.support import store
 
 STEPS_A_CALL = 32  # Long enough to include the average's occasional work.
 

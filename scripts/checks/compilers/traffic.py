@@ -3,12 +3,12 @@
 import functools
 import math
 import re
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
 
 import kernels_pallas as kernels
+from tests.support.memory_reads import share_read
 
 Shape = jax.ShapeDtypeStruct
 _FREE = ("parameter", "tuple", "get-tuple-element", "bitcast", "constant", "opt-barrier")
@@ -87,25 +87,3 @@ def _large_steps(hlo, size, target):
             if operation not in _FREE and not target.is_kernel_call(line) and not is_lookup:
                 operands = set(re.findall(r"%[\w.-]+", rest))
                 yield sizes[name], sum(sizes.get(operand, 0) for operand in operands)
-
-
-def share_read(function, x, *others, results):
-    """How many times over `function`'s interpreted kernels read arrays like `x` from main memory.
-
-    The interpreter also reads each of the `results` like `x` once, to return it. That is left out.
-    """
-    from jax._src.pallas.mosaic.interpret import shared_memory
-
-    memory = getattr(shared_memory, "GenericSharedMemory", shared_memory.SharedMemory)
-    read, counts = memory.get_buffer_content, []
-
-    def counting(self, key, *arguments, **options):
-        values, (shape, _), _ = result = read(self, key, *arguments, **options)
-        if math.prod(shape) >= x.size and "vmem" not in str(key) and values is not None:
-            # The TPU's interpreter pads an array to whole blocks.
-            counts.append(1 if values.size == x.size else values.size / math.prod(shape))
-        return result
-
-    with mock.patch.object(memory, "get_buffer_content", counting):
-        jax.block_until_ready(function(x, *others))
-    return sum(counts) - results

@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 _LAUNCHERS = ("PADDLE_", "PADDLEJAX_CLUSTER", "MASTER_", "SLURM_", "OMPI_", "TPU_", "MEGASCALE_")
 
 

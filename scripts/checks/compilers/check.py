@@ -3,7 +3,7 @@
 import itertools
 import time
 
-from scripts.compilers import programs
+from scripts.checks.compilers import programs
 
 _WHOLE_LIBRARY = ("h100", "v5e")
 

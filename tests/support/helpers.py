@@ -10,7 +10,7 @@ import jax
 import numpy as np
 import optax
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 
 
 def normal(*shape, seed=0):

@@ -48,7 +48,6 @@ def test_the_language_model_learns_what_follows_but_cannot_see_it(tmp_path, caps
     assert np.log(8) / 2 - 0.02 < found["held-out loss after 80 steps"] < np.log(8) / 2 + 0.15
 
 
-@pytest.mark.slow
 def test_the_language_model_beats_word_counts_on_real_text(capsys):
     language_model.main([])
     found = figures(capsys.readouterr().out)
@@ -83,7 +82,6 @@ def test_a_checkpoint_is_pruned_and_fine_tuned(tmp_path, monkeypatch, capsys):
     assert_two_in_four(io.load(files[2]), 3)
 
 
-@pytest.mark.slow
 def test_with_no_arguments_it_prunes_a_checkpoint_of_its_own(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     prune_checkpoint.main([])

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from paddlejax import distribution
-from scripts.accuracy import scoring
+from tests.support.accuracy import scoring
 
 
 def evaluate(family, op, flat):

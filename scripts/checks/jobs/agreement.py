@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tests import processes
+from tests.support import processes
 from tests.training.ten_steps import difference
 
 TOLERANCE = 1e-4

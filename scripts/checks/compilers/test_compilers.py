@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from scripts.compilers import check, programs, targets
+from scripts.checks.compilers import check, programs, targets
 
 SOUND = targets.GpuKernel(registers=40, spilled_bytes=0, shared_bytes=2048, loads_16_bytes=True)
 

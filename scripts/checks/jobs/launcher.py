@@ -12,7 +12,7 @@ import tempfile
 from pathlib import Path
 
 from scripts import environments
-from tests import processes
+from tests.support import processes
 from tests.training import runs
 
 
@@ -41,7 +41,14 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if not options.inside:
         paddle = Path(options.paddle or environments.peer("paddle")).absolute()
-        again = [sys.executable, "-m", "scripts.jobs.launcher", "--inside", "--paddle", paddle]
+        again = [
+            sys.executable,
+            "-m",
+            "scripts.checks.jobs.launcher",
+            "--inside",
+            "--paddle",
+            paddle,
+        ]
         sys.exit(subprocess.call(["unshare", "--map-root-user", "--net", *again]))
     with tempfile.TemporaryDirectory() as folder:
         sys.exit(0 if launch(options.paddle, Path(folder)) else 1)

@@ -7,7 +7,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests import processes
+from tests.support import processes
 from tests.training import runs
 
 OPTIONS = ["--batch-size", 8, "--augment", "crop", "--dtype", "bfloat16", "--checkpoint-every", 7]

@@ -10,7 +10,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from tests import processes
+from tests.support import processes
 from tests.training import runs
 
 SIDE = 48  # Too large for 5,000 images to be cached.

@@ -10,13 +10,13 @@ import numpy as np
 import paddle
 from paddle.incubate import asp
 
-from scripts.round_trips import common
-from scripts.round_trips.common import STEPS, check
+from tests.support import round_trip
+from tests.support.round_trip import STEPS, check
 
 
 def sparse_run():
     paddle.seed(0)
-    model = common.network(paddle.nn)
+    model = round_trip.network(paddle.nn)
     scheduler = paddle.optimizer.lr.StepDecay(0.1, 3, 0.5)
     momentum = paddle.optimizer.Momentum(scheduler, 0.9, model.parameters(), weight_decay=0.01)
     optimizer = asp.decorate(momentum)
@@ -25,7 +25,7 @@ def sparse_run():
 
     def train(first):
         for step in range(first, first + STEPS):
-            x, y = map(paddle.to_tensor, common.batch(step))
+            x, y = map(paddle.to_tensor, round_trip.batch(step))
             paddle.nn.functional.cross_entropy(model(x), y).backward()
             optimizer.step()
             scheduler.step()
@@ -61,7 +61,7 @@ def finish_run(folder):
 
 def save_resnets(folder):
     images = np.random.RandomState(0).standard_normal((2, 3, 224, 224)).astype(np.float32)
-    for name in common.RESNETS:
+    for name in round_trip.RESNETS:
         model, x = getattr(paddle.vision.models, name)(), paddle.to_tensor(images)
         with paddle.no_grad():
             for layer in model.sublayers():  # So that one batch sets the statistics.
@@ -74,7 +74,7 @@ def save_resnets(folder):
 
 
 def check_returned_files(folder):
-    for name in common.RESNETS:
+    for name in round_trip.RESNETS:
         model, expected = getattr(paddle.vision.models, name)(), np.load(folder / f"{name}.npz")
         assert model.set_state_dict(paddle.load(str(folder / f"{name}-back.pdparams"))) == ([], [])
         model.eval()
@@ -85,7 +85,7 @@ def check_returned_files(folder):
     for tensors in (flat, nested["arrays"][0]):
         assert tensors["bfloat16"].dtype == paddle.bfloat16
         assert tensors["bfloat16"].astype("float32").tolist() == [1.5, -2]
-        for key, array in common.arrays().items():
+        for key, array in round_trip.arrays().items():
             np.testing.assert_array_equal(tensors[key].numpy(), array, strict=True)
     print("  every dtype loads in Paddle, flat and nested")
 

@@ -5,7 +5,7 @@ import sys
 
 import torch
 
-from scripts.accuracy import scoring
+from tests.support.accuracy import scoring
 
 
 def _build(family, parameters):
