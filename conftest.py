@@ -7,11 +7,16 @@ import jax
 import jax.extend.backend
 import pytest
 
+from tests.support.helpers import COMPILATION_CACHE
+
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=20, database=None
 )
 hypothesis.settings.load_profile("seeded")
 gc.set_threshold(100_000)  # Tracing makes many objects, and collecting often slows it down.
+# Compiling takes most of the tests' time. Workers, subprocesses and later runs share the programs.
+jax.config.update("jax_compilation_cache_dir", str(COMPILATION_CACHE))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -8,8 +8,8 @@
 """
 
 from kernels_pallas._cross_entropy.api import softmax_cross_entropy
-from kernels_pallas._dispatch import Implementation
 from kernels_pallas._linear_cross_entropy.api import linear_cross_entropy
+from kernels_pallas._runtime.dispatch import Implementation
 from kernels_pallas._softmax.api import causal_softmax, masked_softmax
 
 __all__ = [

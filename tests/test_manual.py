@@ -3,6 +3,7 @@
 import builtins
 import doctest
 import importlib
+import inspect
 import re
 import subprocess
 import symtable
@@ -49,6 +50,40 @@ def test_examples_use_nothing_that_a_reader_lacks(name):
     known = {*ASSUMED, *vars(builtins), *package.__all__}
     for public, source in examples_of(package).items():
         assert unbound_names(source) - known == set(), public
+
+
+def public_callables(package):
+    """`{name: (function, docstring)}`, with the methods that each class of ours defines."""
+    found = {}
+    for name in package.__all__:
+        public = getattr(package, name)
+        if inspect.isclass(public) and not issubclass(public, tuple):
+            found[name] = public.__init__, public.__doc__
+            for member, method in inspect.getmembers(public, inspect.isfunction):
+                is_ours = method.__module__.startswith("paddlejax")
+                if is_ours and (member == "__call__" or not member.startswith("_")):
+                    found[f"{name}.{member}"] = method, inspect.getdoc(method) or public.__doc__
+        elif callable(public) and not inspect.isclass(public) and name != "Implementation":
+            found[name] = public, public.__doc__
+    return found
+
+
+def undocumented(function, docstring):
+    signature = inspect.signature(function)
+    names = [name for name in signature.parameters if name not in ("self", "cls")]
+    if len(names) <= 2:
+        return []
+    section = re.search(r"^Args:\n((?:    .*\n?)+)", inspect.cleandoc(docstring), re.MULTILINE)
+    entries = " ".join(re.findall(r"^    ([\w*, ]+):", section[1], re.MULTILINE)) if section else ""
+    missing = [name for name in names if not re.search(rf"\b{name}\b", entries)]
+    has_result = signature.return_annotation not in (None, "None")
+    return missing + ["Returns"] * (has_result and "Returns:" not in docstring)
+
+
+@pytest.mark.parametrize("package", PACKAGES)
+def test_whatever_takes_three_parameters_documents_each_and_its_result(package):
+    callables = public_callables(importlib.import_module(package))
+    assert {name: m for name, pair in callables.items() if (m := undocumented(*pair))} == {}
 
 
 @pytest.fixture(scope="module")

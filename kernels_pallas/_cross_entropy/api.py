@@ -4,9 +4,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from kernels_pallas import _dispatch
 from kernels_pallas._cross_entropy import fused, labelling, xla
-from kernels_pallas._dispatch import Implementation
+from kernels_pallas._runtime import dispatch
+from kernels_pallas._runtime.dispatch import Implementation
 
 _MIN_KERNEL_CLASSES = 16384  # XLA reads rows this long twice. `docs/kernels.md` has the counts.
 
@@ -53,6 +53,6 @@ def softmax_cross_entropy(
             # On a TPU, callers may rely on the default for `jvp` and higher derivatives.
             return kernel == "mosaic_gpu" and logits.shape[-1] >= _MIN_KERNEL_CLASSES
 
-        return _dispatch.run(by, logits, targets, implementation=implementation, pays=pays)
+        return dispatch.run(by, logits, targets, implementation=implementation, pays=pays)
 
     return labelling.loss(terms_of, labels, logits.shape[-1], ignore_index, label_smoothing)

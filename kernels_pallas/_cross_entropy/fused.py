@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from kernels_pallas import _calling, _dispatch, _sharding
 from kernels_pallas._cross_entropy import terms
+from kernels_pallas._rows import calling
+from kernels_pallas._runtime import dispatch, sharding
 
 _Pair = tuple[jax.Array, jax.Array]
 
@@ -20,22 +21,22 @@ class Passes(NamedTuple):
 
     def row_sums(self, logits: jax.Array, origin: jax.Array) -> terms.RowSums:
         kernel = functools.partial(self._kernels.row_sums, smooth=self.smooth)
-        sums = _calling.call(kernel, logits, origin[..., None], interpret=self.interpret)
+        sums = calling.call(kernel, logits, origin[..., None], interpret=self.interpret)
         return terms.RowSums(*(column[..., 0] for column in sums))
 
     def gradient(self, logits: jax.Array, targets: jax.Array, rows: terms.RowGradient) -> jax.Array:
         columns = jax.tree.map(lambda values: values[..., None], (targets, rows))
-        return _calling.call(self._kernels.gradient, logits, *columns, interpret=self.interpret)
+        return calling.call(self._kernels.gradient, logits, *columns, interpret=self.interpret)
 
     @property
     def _kernels(self) -> Any:
-        return _dispatch.kernels_of(__package__, self.implementation)
+        return dispatch.kernels_of(__package__, self.implementation)
 
 
-@_calling.explaining_forward_mode()
+@calling.explaining_forward_mode()
 @functools.partial(jax.jit, static_argnums=0)
 def loss_terms(passes: Passes, logits: jax.Array, targets: jax.Array) -> _Pair:
-    logits = _sharding.varying_like(targets, logits)
+    logits = sharding.varying_like(targets, logits)
     if logits.ndim == 1:
         loss, spread = _loss_terms(passes, logits[None], targets[None])
         return loss[0], spread[0]

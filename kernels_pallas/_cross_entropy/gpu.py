@@ -5,10 +5,10 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas import _running
 from kernels_pallas._cross_entropy import terms
-from kernels_pallas._gpu import Windows
-from kernels_pallas._sharding import output_like
+from kernels_pallas._rows import running
+from kernels_pallas._rows.gpu import Windows
+from kernels_pallas._runtime.sharding import output_like
 
 
 def row_sums(
@@ -23,7 +23,7 @@ def row_sums(
             x = windows.load(logits_ref, start)
             offset = windows.once(start, x - origin, 0.0)
             return terms.RowSums(
-                *_running.add_to_lanes(*lanes[:2], windows.once(start, x, -jnp.inf)),
+                *running.add_to_lanes(*lanes[:2], windows.once(start, x, -jnp.inf)),
                 lanes.sum_offset + offset if smooth else lanes.sum_offset,
             )
 

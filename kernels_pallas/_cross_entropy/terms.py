@@ -12,7 +12,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas import _running
+from kernels_pallas._rows import running
 
 
 class RowSums(NamedTuple):
@@ -54,7 +54,7 @@ def add_block(
     if fresh is not None:
         x, offset = jnp.where(fresh, x, -jnp.inf), jnp.where(fresh, offset, 0.0)
     return RowSums(
-        *_running.add_block(sums.maximum, sums.sum_exp, x),
+        *running.add_block(sums.maximum, sums.sum_exp, x),
         sums.sum_offset + offset.sum(-1, keepdims=True) if smooth else sums.sum_offset,
     )
 

@@ -4,9 +4,9 @@ from typing import Any
 
 import jax
 
-from kernels_pallas import _running
 from kernels_pallas._cross_entropy import terms
-from kernels_pallas._tpu import Blocks
+from kernels_pallas._rows import running
+from kernels_pallas._rows.tpu import Blocks
 
 
 def row_sums(
@@ -15,7 +15,7 @@ def row_sums(
     def add(sums: Any, inside: Any, x: jax.Array, origin: jax.Array) -> terms.RowSums:
         return terms.add_block(terms.RowSums(*sums), x, origin, inside, smooth)
 
-    blocks, initial = Blocks.of(logits), (_running.LOWEST, 0, 0)
+    blocks, initial = Blocks.of(logits), (running.LOWEST, 0, 0)
     return terms.RowSums(*blocks.fold(add, initial, logits, origin, interpret=interpret))
 
 

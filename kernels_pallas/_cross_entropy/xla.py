@@ -5,9 +5,9 @@ import functools
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas import _running
 from kernels_pallas._cross_entropy import terms
-from kernels_pallas._long_rows import row_sums
+from kernels_pallas._rows import running
+from kernels_pallas._rows.sums import row_sums
 
 _LARGE = 2**18
 _MAX_WINDOW = 1024
@@ -70,7 +70,7 @@ def _sums_by_windows(logits: jax.Array, origin: jax.Array, *, smooth: bool) -> t
         return terms.add_block(sums, x, origin, fresh, smooth)
 
     zeros = jnp.zeros_like(origin)
-    start = terms.RowSums(zeros + _running.LOWEST, zeros, zeros)
+    start = terms.RowSums(zeros + running.LOWEST, zeros, zeros)
     sums = jax.lax.fori_loop(0, -(-classes // width), add_window, start)
     return terms.RowSums(*(column[..., 0] for column in sums))
 

@@ -8,11 +8,11 @@ import jax.numpy as jnp
 from jax.sharding import PartitionSpec
 from jax.typing import ArrayLike
 
-from kernels_pallas import _dispatch, _sharding
 from kernels_pallas._cross_entropy import fused, labelling
-from kernels_pallas._dispatch import Implementation
 from kernels_pallas._linear_cross_entropy import derivative
 from kernels_pallas._linear_cross_entropy.chunks import Chunks, Projection
+from kernels_pallas._runtime import dispatch
+from kernels_pallas._runtime.dispatch import Implementation
 
 _MIN_CHUNKS = 32
 _LANES = 128
@@ -56,9 +56,9 @@ def linear_cross_entropy(
     labelling.check(labels, x.shape[:-1], label_smoothing)
     classes = projection.weight.shape[1]
     size = _chunk_size(chunk_size, classes)
-    back_end = _dispatch.requested(implementation) or "xla"
+    back_end = dispatch.requested(implementation) or "xla"
     logits_dtype = jnp.result_type(x, projection.weight, jnp.float32)
-    _dispatch.check_serves(back_end, jax.ShapeDtypeStruct(x.shape, logits_dtype))
+    dispatch.check_serves(back_end, jax.ShapeDtypeStruct(x.shape, logits_dtype))
 
     def terms_of(targets: jax.Array, smooth: bool) -> tuple[jax.Array, jax.Array]:
         by_kernel = back_end != "xla" and labels.size > 0
@@ -82,7 +82,7 @@ def _loss_terms(
         x, targets = jax.sharding.reshard((x, targets), rows)
         projection = jax.sharding.reshard(projection, sharding.update(spec=PartitionSpec()))
     operands = x, projection, targets
-    return derivative.loss_terms(chunks, *_sharding.varying_like(operands, operands))
+    return derivative.loss_terms(chunks, *sharding.varying_like(operands, operands))
 
 
 def _check(x: jax.Array, weight: jax.Array, bias: jax.Array | None) -> None:

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from kernels_pallas import _running, _sharding
 from kernels_pallas._cross_entropy import fused, terms
+from kernels_pallas._rows import running
+from kernels_pallas._runtime import sharding
 
 _Pair = tuple[jax.Array, jax.Array]
 
@@ -36,7 +37,7 @@ class Chunks(NamedTuple):
             return _joined(sums, self._row_sums(logits, zeros)), picked
 
         zeros = jnp.zeros_like(targets, _working_dtype(x))
-        empty = terms.RowSums(zeros + _running.LOWEST, zeros, zeros)
+        empty = terms.RowSums(zeros + running.LOWEST, zeros, zeros)
         sums, picked = self._fold(add, projection, (empty, zeros))
         classes = projection.weight.shape[1]
         loss, mean = terms.from_sums(sums, picked, targets, classes)
@@ -51,7 +52,7 @@ class Chunks(NamedTuple):
         sums: terms.RowSums,
         cotangents: _Pair,
     ) -> tuple[jax.Array, Projection]:
-        if x.ndim > 2 and _sharding.on_one_device(x):  # Several contracted axes cost two copies.
+        if x.ndim > 2 and sharding.on_one_device(x):  # Several contracted axes cost two copies.
             per_row = jax.tree.map(jnp.ravel, (targets, sums, cotangents))
             of_x, of_projection = self.gradients(lax.collapse(x, 0, -1), projection, *per_row)
             return of_x.reshape(x.shape), of_projection
@@ -99,7 +100,7 @@ class Chunks(NamedTuple):
     def _row_sums(self, logits: jax.Array, zeros: jax.Array) -> terms.RowSums:
         if self.kernels:
             return self.kernels.row_sums(logits, zeros)
-        maximum = jnp.maximum(lax.stop_gradient(logits.max(-1)), _running.LOWEST)
+        maximum = jnp.maximum(lax.stop_gradient(logits.max(-1)), running.LOWEST)
         sum_exp = jnp.exp(logits - maximum[..., None]).sum(-1)
         return terms.RowSums(maximum, sum_exp, logits.sum(-1) if self.smooth else zeros)
 

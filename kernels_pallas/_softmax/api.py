@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from kernels_pallas import _dispatch
-from kernels_pallas._dispatch import Implementation
+from kernels_pallas._runtime import dispatch
+from kernels_pallas._runtime.dispatch import Implementation
 from kernels_pallas._softmax import fused, xla
 
 _LONGEST_FUSED_GPU_ROW = 16384
@@ -90,7 +90,7 @@ def _softmax(
         return fused.softmax(x, *others, implementation=back_end, interpret=interpret)
 
     pays = functools.partial(_pays, x=x, causal=last_key is not None)
-    return _dispatch.run(by, x, scale, mask, last_key, implementation=implementation, pays=pays)
+    return dispatch.run(by, x, scale, mask, last_key, implementation=implementation, pays=pays)
 
 
 def _pays(kernel: Implementation, *, x: jax.Array, causal: bool) -> bool:

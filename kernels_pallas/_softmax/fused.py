@@ -7,21 +7,22 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas import _calling, _dispatch, _sharding
+from kernels_pallas._rows import calling
+from kernels_pallas._runtime import dispatch, sharding
 from kernels_pallas._softmax import terms
 
 
-@_calling.explaining_forward_mode()
+@calling.explaining_forward_mode()
 @functools.partial(jax.jit, static_argnames=("implementation", "interpret"))
 def softmax(*operands: Any, implementation: str, interpret: bool) -> jax.Array:
     rank = operands[0].ndim
     operands = jax.tree.map(lambda array: jax.lax.broadcast_to_rank(array, rank), operands)
-    x, scale, mask, last_key = _sharding.varying_like(operands, operands)
+    x, scale, mask, last_key = sharding.varying_like(operands, operands)
     if mask is not None and not terms.is_additive(mask):
         mask = (mask != 0).astype(jnp.int8)  # Neither back end loads booleans.
     elif mask is not None and mask.dtype not in (x.dtype, jnp.bfloat16):
         mask = mask.astype(jnp.float32)
-    kernels = _dispatch.kernels_of(__package__, implementation)
+    kernels = dispatch.kernels_of(__package__, implementation)
     return _softmax(kernels, interpret, x, scale, mask, last_key)
 
 
@@ -29,7 +30,7 @@ def softmax(*operands: Any, implementation: str, interpret: bool) -> jax.Array:
 def _softmax(
     kernels: ModuleType, interpret: bool, x: Any, scale: Any, mask: Any, last_key: Any
 ) -> jax.Array:
-    return _calling.call(kernels.softmax, x, scale, mask, last_key, interpret=interpret)
+    return calling.call(kernels.softmax, x, scale, mask, last_key, interpret=interpret)
 
 
 def _forward(kernels: ModuleType, interpret: bool, *primals: Any) -> tuple[jax.Array, Any]:
@@ -42,7 +43,7 @@ def _forward(kernels: ModuleType, interpret: bool, *primals: Any) -> tuple[jax.A
 
 def _backward(kernels: ModuleType, interpret: bool, residuals: Any, cotangent: jax.Array) -> Any:
     y, scale, last_key, inputs = residuals
-    gradient = functools.partial(_calling.call, kernels.gradient, interpret=interpret)
+    gradient = functools.partial(calling.call, kernels.gradient, interpret=interpret)
     if inputs is None:
         return gradient(y, cotangent, scale, last_key), None, None, None
     # The mask and the scale need sums across rows, which XLA takes of the scores' gradient.

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas import _running
-from kernels_pallas._gpu import Windows
-from kernels_pallas._sharding import output_like
+from kernels_pallas._rows import running
+from kernels_pallas._rows.gpu import Windows
+from kernels_pallas._runtime.sharding import output_like
 from kernels_pallas._softmax import terms
 
 
@@ -46,7 +46,7 @@ def _normalise_in_registers(windows: Windows, scores_at: Any, y_ref: Any) -> Non
 def _normalise_online(windows: Windows, scores_at: Any, y_ref: Any) -> None:
     def add(start: Any, lanes: Any) -> Any:
         scores = windows.once(start, scores_at(start), -jnp.inf)
-        return _running.add_to_lanes(lanes[0], lanes[1], scores)
+        return running.add_to_lanes(lanes[0], lanes[1], scores)
 
     maximum, sum_exp = windows.join_lanes(*windows.fold(add, windows.empty_lanes()))
     factor = terms.reciprocal(sum_exp)

@@ -5,9 +5,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas import _running
+from kernels_pallas._rows import running
+from kernels_pallas._rows.tpu import Blocks
 from kernels_pallas._softmax import terms
-from kernels_pallas._tpu import Blocks
 
 
 def softmax(
@@ -17,7 +17,7 @@ def softmax(
         return terms.only(visible, terms.scores(*block), -jnp.inf)
 
     def add(sums: Any, *block: Any) -> Any:
-        return _running.add_block(sums[0], sums[1], scores_of(*block))
+        return running.add_block(sums[0], sums[1], scores_of(*block))
 
     def normalise(visible: Any, x: jax.Array, scale: jax.Array, mask: Any, sums: Any) -> jax.Array:
         scores = scores_of(visible, x, scale, mask)
@@ -27,7 +27,7 @@ def softmax(
 
     blocks, sums = Blocks.of(x, last_key), None
     if not blocks.hold_whole_rows:
-        sums = blocks.fold(add, (_running.LOWEST, 0), x, scale, mask, interpret=interpret)
+        sums = blocks.fold(add, (running.LOWEST, 0), x, scale, mask, interpret=interpret)
     return blocks.map(normalise, x, scale, mask, sums, interpret=interpret)
 
 

@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
-from kernels_pallas import _sharding
-from kernels_pallas._long_rows import row_sums
+from kernels_pallas._rows.sums import row_sums
+from kernels_pallas._runtime import sharding
 from kernels_pallas._softmax import terms
 
 _LARGE = 2**18
@@ -51,7 +51,7 @@ def _on_cpu(x: jax.Array, scale: jax.Array, mask: jax.Array | None) -> jax.Array
     if mask is None or terms.is_additive(mask):
         return _at_once(x, scale, mask)
     worth_adding = mask.size * _MIN_MASK_REUSE <= x.size and x.shape[-1] <= _LONGEST_FUSED_CPU_ROW
-    if not (worth_adding and _sharding.on_one_device(x)):
+    if not (worth_adding and sharding.on_one_device(x)):
         return _sums_first(x, scale, mask)
     return jax.lax.cond(
         _all_below_infinity(*jax.lax.stop_gradient((x, scale))),  # Adding -inf hides only those.

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from kernels_pallas import _calling, causal_softmax
+from kernels_pallas import causal_softmax
+from kernels_pallas._rows import calling
 from kernels_pallas._softmax import fused
 from tests.kernels_pallas.test_softmax import reference
 from tests.support.helpers import normal
@@ -18,7 +19,7 @@ from tests.support.memory_reads import share_read
 def copy_with_a_planted_fault(kernel, fault, x, *, interpret):
     """Through the kernels' own launchers, with the place of each block tampered with."""
     if kernel == "mosaic_gpu":
-        from kernels_pallas._gpu import Windows
+        from kernels_pallas._rows.gpu import Windows
 
         def copy(x_ref, y_ref):
             row = jax.lax.axis_index("block")
@@ -26,7 +27,7 @@ def copy_with_a_planted_fault(kernel, fault, x, *, interpret):
 
         return Windows.of(x).launch(copy, jax.ShapeDtypeStruct(x.shape, x.dtype), x, interpret=True)
 
-    from kernels_pallas._tpu import Blocks
+    from kernels_pallas._rows.tpu import Blocks
 
     class Tampered(Blocks):
         def _spec(self, shape):
@@ -44,7 +45,7 @@ def copy_with_a_planted_fault(kernel, fault, x, *, interpret):
 def test_a_planted_fault_is_reported(kernel, fault, report, capfd):
     copy = functools.partial(copy_with_a_planted_fault, kernel, fault)
     try:
-        _calling.call(copy, jnp.ones((2, 128)), interpret=True).block_until_ready()
+        calling.call(copy, jnp.ones((2, 128)), interpret=True).block_until_ready()
     except Exception as error:
         said = str(error)
     else:  # Before jax 0.12, a race only prints.

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 
-from kernels_pallas._long_rows import row_sums
+from kernels_pallas._rows.sums import row_sums
 from tests.support.helpers import normal
 
 

@@ -6,7 +6,8 @@ import jax
 import jax.numpy as jnp
 import pytest
 
-from kernels_pallas import _dispatch, linear_cross_entropy, masked_softmax, softmax_cross_entropy
+from kernels_pallas import linear_cross_entropy, masked_softmax, softmax_cross_entropy
+from kernels_pallas._runtime import dispatch
 from paddlejax.nn import functional as F
 from tests.kernels_pallas import grid
 
@@ -88,14 +89,14 @@ def test_a_named_kernel_says_what_it_cannot_serve(kernel, monkeypatch):
 @pytest.fixture
 def pretend(monkeypatch):
     """Make a chip the default device, and the only one unless told otherwise."""
-    real = _dispatch.default_device
+    real = dispatch.default_device
 
     def install(chip, count=1):
         def default_device():
             return real() if jax.config.jax_default_device else CHIPS[chip]
 
         monkeypatch.setattr(jax, "device_count", lambda: count)
-        monkeypatch.setattr(_dispatch, "default_device", default_device)
+        monkeypatch.setattr(dispatch, "default_device", default_device)
 
     return install
 

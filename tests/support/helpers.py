@@ -1,6 +1,5 @@
 """What several test files share."""
 
-import os
 import subprocess
 import sys
 import textwrap
@@ -10,7 +9,10 @@ import jax
 import numpy as np
 import optax
 
+from tests.support import processes
+
 ROOT = Path(__file__).resolve().parents[2]
+COMPILATION_CACHE = ROOT / ".jax_cache"
 
 
 def normal(*shape, seed=0):
@@ -33,11 +35,11 @@ def last(path):
     return jax.tree.map(lambda steps: steps[-1], path)
 
 
-def run_python(code, devices=1):
+def run_python(code, devices=1, cache=COMPILATION_CACHE):
     """The output of `code` in a fresh process with this many CPU devices."""
     result = subprocess.run(
         [sys.executable, "-c", textwrap.dedent(code)],
-        env={**os.environ, "JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)},
+        env=processes.environment(devices, cache),
         cwd=ROOT,
         capture_output=True,
         text=True,

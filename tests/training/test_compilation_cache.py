@@ -15,5 +15,5 @@ PREDICT = f"""
 def test_a_second_run_compiles_nothing(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
-    assert "misses" in run_python(PREDICT)
-    assert run_python(PREDICT) == "['hits']"
+    assert "misses" in run_python(PREDICT, cache=None)
+    assert run_python(PREDICT, cache=None) == "['hits']"

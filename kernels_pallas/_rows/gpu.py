@@ -11,7 +11,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import mosaic_gpu as plgpu
 
-from kernels_pallas import _running
+from kernels_pallas._rows import running
 
 _WARPS, _WARP_THREADS = 4, 32
 _WIDEST_LOAD_BYTES = 16
@@ -134,10 +134,10 @@ class Windows:
         return self._spread(per_row, tuple(range(per_row.ndim)))
 
     def empty_lanes(self) -> tuple[jax.Array, jax.Array]:
-        return self.full(_running.LOWEST), self.full(0)
+        return self.full(running.LOWEST), self.full(0)
 
     def join_lanes(self, maximum: jax.Array, sum_exp: jax.Array) -> tuple[jax.Array, jax.Array]:
-        """Each row's maximum and sum of exponentials, after `_running.add_to_lanes`."""
+        """Each row's maximum and sum of exponentials, after `running.add_to_lanes`."""
         highest = maximum.max(-1)
         return highest, (sum_exp * jnp.exp(maximum - self.across(highest))).sum(-1)
 

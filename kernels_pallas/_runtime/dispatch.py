@@ -10,7 +10,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import jax
 
-from kernels_pallas import _sharding
+from kernels_pallas._runtime import sharding
 
 Implementation: TypeAlias = Literal["xla", "mosaic_gpu", "mosaic_tpu"]
 """The back ends that an operation's `implementation=` can name."""
@@ -91,7 +91,7 @@ def _native_kernel() -> Implementation | None:
 
 def _suits(kernel: Implementation, x: jax.Array) -> bool:
     """Whether there are enough rows to fill a chip, each on one device and well aligned."""
-    if math.prod(x.shape[:-1]) < _MIN_ROWS or not _sharding.rows_are_local(x):
+    if math.prod(x.shape[:-1]) < _MIN_ROWS or not sharding.rows_are_local(x):
         return False
     if kernel == "mosaic_gpu":
         return x.shape[-1] * x.dtype.itemsize % 16 == 0  # Else its loads are narrow.

@@ -9,7 +9,7 @@ import jax
 from jax.extend import core
 from jax.interpreters import ad, mlir
 
-from kernels_pallas import _interpreter, _sharding
+from kernels_pallas._runtime import interpreter, sharding
 
 _ONE_DERIVATIVE = (
     "The kernels have one derivative, in reverse mode."
@@ -25,13 +25,13 @@ def call(kernel: Callable[..., Any], x: jax.Array, *others: Any, interpret: bool
     kernel = functools.partial(kernel, interpret=interpret)
 
     def on_shard(*arguments: Any) -> Any:
-        arguments = _sharding.varying_like(arguments, arguments)
-        results = _interpreter.call(kernel, *arguments) if interpret else kernel(*arguments)
-        return _sharding.varying_like(arguments, results)  # A GPU kernel's results forget it.
+        arguments = sharding.varying_like(arguments, arguments)
+        results = interpreter.call(kernel, *arguments) if interpret else kernel(*arguments)
+        return sharding.varying_like(arguments, results)  # A GPU kernel's results forget it.
 
     @jax.custom_batching.custom_vmap
     def over_rows(x: jax.Array, *others: Any) -> Any:
-        return _sharding.map_over_shards(on_shard, _underivable.bind(x), *others)
+        return sharding.map_over_shards(on_shard, _underivable.bind(x), *others)
 
     @over_rows.def_vmap
     def as_more_rows(size: int, batched: Any, *arguments: Any) -> tuple[Any, Any]:

@@ -3,7 +3,7 @@
 import jax
 from jax import lax
 
-from kernels_pallas import _sharding
+from kernels_pallas._runtime import sharding
 
 _LONGEST_PLAIN_CPU_ROW = 2**15
 _WINDOW = 4096
@@ -13,7 +13,7 @@ def row_sums(x: jax.Array) -> jax.Array:
     """`x.sum(-1)`. On a CPU, XLA sums a longer row of exponentials up to nine times slower."""
     length = x.shape[-1]
     is_long = not jax.export.is_symbolic_dim(x.size) and length > _LONGEST_PLAIN_CPU_ROW
-    if not (is_long and _sharding.on_one_device(x)):
+    if not (is_long and sharding.on_one_device(x)):
         return x.sum(-1)
 
     def by_windows(x: jax.Array) -> jax.Array:

@@ -11,7 +11,7 @@ from jax import lax
 from jax.experimental import pallas as pl
 from jax.experimental.pallas import tpu as pltpu
 
-from kernels_pallas._sharding import output_like
+from kernels_pallas._runtime.sharding import output_like
 
 _LANES = 128
 _TILE_BYTES = 32  # A tile is 8 rows of float32, or 16 of bfloat16.

@@ -1,0 +1,1 @@
+"""What `paddlejax` uses of this package beyond its public names."""

@@ -1,0 +1,1 @@
+"""What the kernels that work row by row share."""

@@ -1,0 +1,1 @@
+"""What any operation needs to run a kernel: choosing it, deriving, sharding and interpreting it."""
