@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 from kernels_pallas._cross_entropy import fused, labelling
 from kernels_pallas._linear_cross_entropy import derivative
 from kernels_pallas._linear_cross_entropy.chunks import Chunks, Projection
-from kernels_pallas._runtime import dispatch
+from kernels_pallas._runtime import dispatch, sharding
 from kernels_pallas._runtime.dispatch import Implementation
 
 _MIN_CHUNKS = 32
@@ -76,11 +76,11 @@ def _loss_terms(
         loss, spread = _loss_terms(chunks, x[None], projection, targets[None])
         return loss[0], spread[0]
     x = x.astype(jnp.result_type(x, projection.weight))
-    sharding = jax.typeof(x).sharding
-    if sharding.mesh.explicit_axes:  # Each device takes whole rows through the whole projection.
-        rows = sharding.update(spec=PartitionSpec(*sharding.spec[:-1]))
+    placement = jax.typeof(x).sharding
+    if placement.mesh.explicit_axes:  # Each device takes whole rows through the whole projection.
+        rows = placement.update(spec=PartitionSpec(*placement.spec[:-1]))
         x, targets = jax.sharding.reshard((x, targets), rows)
-        projection = jax.sharding.reshard(projection, sharding.update(spec=PartitionSpec()))
+        projection = jax.sharding.reshard(projection, placement.update(spec=PartitionSpec()))
     operands = x, projection, targets
     return derivative.loss_terms(chunks, *sharding.varying_like(operands, operands))
 

@@ -61,7 +61,7 @@ class Chunks(NamedTuple):
         leading = tuple(range(targets.ndim))
         # float16 would flush most of a mean loss's gradient to zero.
         operand_dtype = jnp.float32 if x.dtype == jnp.float16 else x.dtype
-        sharding = jax.typeof(projection.weight).sharding
+        placement = jax.typeof(projection.weight).sharding
         dot = functools.partial(lax.dot_general, preferred_element_type=_working_dtype(x))
 
         def add(start: Any, chunk: Projection, carry: Any) -> Any:
@@ -76,7 +76,7 @@ class Chunks(NamedTuple):
                 x,
                 operand,
                 ((leading, leading), ((), ())),
-                out_sharding=sharding if sharding.mesh.explicit_axes else None,
+                out_sharding=placement if placement.mesh.explicit_axes else None,
             )
             of_chunk = Projection(of_weight, None if chunk.bias is None else of_logits.sum(leading))
             return of_x, jax.tree.map(functools.partial(_put, start), of_projection, of_chunk)
