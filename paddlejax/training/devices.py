@@ -39,18 +39,24 @@ class Devices:
             return rows
         return jax.lax.with_sharding_constraint(rows[:size], self._over(0))
 
-    def sharding(self, shape: tuple[int, ...]) -> NamedSharding | None:
+    def abstract(self, tree: PyTree) -> PyTree:
+        """The shapes and dtypes in `tree`, with the shardings that `as_state` gives them."""
+        return jax.tree.map(
+            lambda x: jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=self._sharding(x.shape)), tree
+        )
+
+    def as_state(self, tree: PyTree) -> PyTree:
+        return self._constrained(tree, lambda leaf: self._sharding(leaf.shape))
+
+    def replicated(self, tree: PyTree) -> PyTree:
+        return self._constrained(tree, lambda _: self._over(None))
+
+    def _sharding(self, shape: tuple[int, ...]) -> NamedSharding | None:
         """The shape alone decides, so a weight's mask, velocity and average lie where it does."""
         if self._mesh is None:
             return None
         even = (axis for axis, size in enumerate(shape) if size % self.count == 0)
         return self._over(next(even, None) if self._shard and len(shape) > 1 else None)
-
-    def as_state(self, tree: PyTree) -> PyTree:
-        return self._constrained(tree, lambda leaf: self.sharding(leaf.shape))
-
-    def replicated(self, tree: PyTree) -> PyTree:
-        return self._constrained(tree, lambda _: self._over(None))
 
     def _constrained(self, tree: PyTree, sharding: Any) -> PyTree:
         if self._mesh is None:

@@ -99,7 +99,8 @@ def train(
         devices = Devices(distributed.data_mesh(), shard=execution.shard)
         trainer, keeper = Trainer(classifier, recipe, devices), Keeper(run, started)
         if plan["resumes"]:
-            state, progress = keeper.resume(trainer.abstract_state())
+            state, progress = keeper.resume(trainer.abstract_checkpoint())
+            state = state.from_checkpoint()
             team.on_first(lambda: run.check_start(progress.step))
             if is_first:
                 on_resume(progress.step, recipe.steps, False)

@@ -112,7 +112,7 @@ class Loop:
     def _save(self) -> None:
         self._losses.read()  # A state that has diverged must not replace a sound checkpoint.
         with self._pacer.saving():
-            self._keeper.save(self._state, self._progress)
+            self._keeper.save(self._state.to_checkpoint(), self._progress)
 
     def _catch_up(self) -> None:
         """Take the scores that are due at this step. A checkpoint may have come before them."""

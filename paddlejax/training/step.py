@@ -18,7 +18,12 @@ from paddlejax.training.recipe import Recipe
 
 
 class State(NamedTuple):
-    """All that a step changes. The trees hold bare arrays, which `jit` passes fastest."""
+    """All that a step changes. The trees hold bare arrays, which `jit` passes fastest.
+
+    Each leaf has one shape, dtype and sharding from `Trainer.state_of`, from a step and from a
+    checkpoint, or `jit` would take the state for a new signature. So `key` is the key's raw data:
+    jax 0.10 returns the array inside a typed key as `P(None)` or as `P()`, by the dispatch path.
+    """
 
     step: jax.Array
     key: jax.Array
@@ -26,6 +31,13 @@ class State(NamedTuple):
     batch_stats: PyTree
     opt_state: optax.OptState
     batch_stats_average: optax.OptState
+
+    def to_checkpoint(self) -> "State":
+        """With the typed key that a checkpoint stores."""
+        return self._replace(key=jax.random.wrap_key_data(self.key))
+
+    def from_checkpoint(self) -> "State":
+        return self._replace(key=jax.random.key_data(self.key))
 
 
 class Trainer:
@@ -58,12 +70,14 @@ class Trainer:
 
     def abstract_state(self) -> State:
         """The shapes, dtypes and shardings."""
-        return jax.tree.map(
-            lambda x: jax.ShapeDtypeStruct(
-                x.shape, x.dtype, sharding=self.devices.sharding(x.shape)
-            ),
-            jax.eval_shape(self._initial_state, *_variables(self._template)),
+        return self.devices.abstract(
+            jax.eval_shape(self._initial_state, *_variables(self._template))
         )
+
+    def abstract_checkpoint(self) -> State:
+        """Those of `State.to_checkpoint`."""
+        key = self.devices.abstract(jax.eval_shape(jax.random.key, 0))
+        return self.abstract_state()._replace(key=key)
 
     def model(self, params: PyTree, batch_stats: PyTree) -> models.ResNet:
         return nnx.merge(self._graph, params, batch_stats)
@@ -73,13 +87,14 @@ class Trainer:
         states = self._optimizer.init(params), self._average.init(batch_stats)
         seed = self.recipe.settings.seed
         key = jax.random.fold_in(jax.random.key(seed), 2**31)  # Beyond those the weights drew.
-        state = State(jnp.zeros((), jnp.int32), key, *nnx.as_pure((params, batch_stats, *states)))
+        trees = nnx.as_pure((params, batch_stats, *states))
+        state = State(jnp.zeros((), jnp.int32), jax.random.key_data(key), *trees)
         return self.devices.as_state(state)
 
     def _step(self, state: State, pixels: jax.Array, labels: jax.Array) -> tuple[State, jax.Array]:
         recipe, devices, size = self.recipe, self.devices, self.recipe.batch_size
         pixels, labels = devices.unpadded(pixels, size), devices.unpadded(labels, size)
-        key = jax.random.fold_in(state.key, state.step)
+        key = jax.random.fold_in(jax.random.wrap_key_data(state.key), state.step)
         images = augment(key, self.classifier.normalise(pixels), recipe.settings.augment)
         is_new = state.step % recipe.steps_per_epoch * size + jnp.arange(size) < recipe.images
 

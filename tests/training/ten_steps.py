@@ -1,14 +1,15 @@
-"""Take ten steps, pruned from the first, on all of this job's devices. Save the state to a file.
+"""Take ten steps on all of this job's devices, pruned from the first and resumed after the fifth.
 
-Arguments: the file, the batch size, and `shard` to split the state.
+Arguments: a file to save the state to, the batch size, and `shard` to split the state.
 """
 
 import sys
+import tempfile
 
 import jax
 import numpy as np
 
-from paddlejax import asp, distributed, optimizer
+from paddlejax import asp, distributed, io, optimizer
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.distributed._exchange import to_host
 from paddlejax.training.classifier import Classifier
@@ -22,6 +23,17 @@ class PrunedAtOnce(Recipe):
     dense_steps = 0
 
 
+def signature(state):
+    """All that `jit` tells arguments apart by."""
+    return jax.tree.map(lambda x: (jax.typeof(x), x.sharding, x.committed), state)
+
+
+def resumed(trainer, state):
+    with tempfile.TemporaryDirectory() as folder, io.Checkpoints(folder) as checkpoints:
+        checkpoints.save(0, state.to_checkpoint())
+        return checkpoints.resume(trainer.abstract_checkpoint())[0].from_checkpoint()
+
+
 def ten_steps(batch_size, shard):
     """The arrays by name, and how many rows of the last layer's mask one device holds."""
     random = np.random.default_rng(0)
@@ -33,9 +45,14 @@ def ten_steps(batch_size, shard):
     devices = Devices(distributed.data_mesh(), shard=shard)
     trainer = Trainer(classifier, recipe, devices)
     state, losses = trainer.state_of(trainer.initial_model()), []
+    initial = signature(state)
     for batch in devices.own_columns(np.concatenate(list(recipe.epochs()))):
         state, loss = trainer.step(state, *devices.place((pixels[batch], labels[batch])))
         losses.append(np.asarray(loss))
+        assert signature(state) == initial
+        if len(losses) == 5:
+            state = resumed(trainer, state)
+            assert signature(state) == initial
     assert (len(losses), trainer.step._cache_size()) == (10, 1)
 
     masks = asp.get_masks(state.opt_state)
