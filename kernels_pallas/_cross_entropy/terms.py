@@ -80,3 +80,10 @@ def gradient_of(x: jax.Array, column: jax.Array, target: jax.Array, row: RowGrad
     gradient = row.scale * jnp.exp(x - row.maximum) + row.floor
     gradient = jnp.where(column == target, gradient - row.peak, gradient)
     return jnp.where(jnp.broadcast_to(target, column.shape) < 0, 0.0, gradient)
+
+
+def gradient(logits: jax.Array, targets: jax.Array, rows: RowGradient) -> jax.Array:
+    """`gradient_of` whole rows, whose own values have shape `[..., 1]`."""
+    columns = jax.lax.broadcasted_iota(jnp.int32, logits.shape, logits.ndim - 1)
+    x = logits.astype(rows.maximum.dtype)
+    return gradient_of(x, columns, targets, rows).astype(logits.dtype)

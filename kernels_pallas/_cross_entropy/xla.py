@@ -79,21 +79,27 @@ def _sums_by_windows(logits: jax.Array, origin: jax.Array, *, smooth: bool) -> t
 def _loss_terms_jvp(
     smooth: bool, primals: tuple[jax.Array, jax.Array], tangents: tuple[jax.Array, jax.Array]
 ) -> tuple[tuple[jax.Array, jax.Array], tuple[jax.Array, jax.Array]]:
-    """Recomputes the softmax. Autodiff would store it, and scatter into a second such array."""
-    logits, targets = primals
-    result, sums = _terms_and_sums(logits, targets, smooth)
+    result, sums = _terms_and_sums(*primals, smooth)
+    return result, tangents_of(*primals, sums, tangents[0], smooth)
+
+
+def tangents_of(
+    logits: jax.Array, targets: jax.Array, sums: terms.RowSums, tangent: jax.Array, smooth: bool
+) -> tuple[jax.Array, jax.Array]:
+    """`d loss = (softmax - one_hot) . dx` and `d spread = (1 / classes - one_hot) . dx`.
+
+    The softmax is made again. Autodiff would store it, and scatter into a second such array.
+    """
     classes, dtype = logits.shape[-1], sums.maximum.dtype
     # Spelled unlike the forward pass, or XLA would share the difference and write it out.
     softmax = jnp.exp(
         logits.astype(dtype) + -sums.maximum[..., None] - jnp.log(sums.sum_exp)[..., None]
     )
     one_hot = (jnp.arange(classes) == targets[..., None]).astype(dtype)
-    tangent = tangents[0].astype(dtype)
+    tangent = tangent.astype(dtype)
 
     def along(slope: jax.Array) -> jax.Array:
         return (jnp.where(targets[..., None] < 0, 0, slope) * tangent).sum(-1)
 
-    return result, (
-        along(softmax - one_hot),
-        along(1 / classes - one_hot) if smooth else jnp.zeros_like(result[1]),
-    )
+    of_loss = along(softmax - one_hot)
+    return of_loss, along(1 / classes - one_hot) if smooth else jnp.zeros_like(of_loss)

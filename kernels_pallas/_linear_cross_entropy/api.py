@@ -11,6 +11,7 @@ from jax.typing import ArrayLike
 from kernels_pallas._cross_entropy import fused, labelling
 from kernels_pallas._linear_cross_entropy import derivative
 from kernels_pallas._linear_cross_entropy.chunks import Chunks, Projection
+from kernels_pallas._rows import serving
 from kernels_pallas._runtime import dispatch, sharding
 from kernels_pallas._runtime.dispatch import Implementation
 
@@ -43,8 +44,11 @@ def linear_cross_entropy(
         bias: `[classes]`. A class may be masked with `-inf`.
         ignore_index, label_smoothing: As for `softmax_cross_entropy`.
         chunk_size: Classes in a chunk. By default about a 32nd of them, from 128 to 1024.
-        implementation, interpret: A named cross-entropy kernel runs on each chunk, and has a first
-            derivative in reverse mode. The default is `"xla"`, which has every derivative.
+        implementation, interpret: A named cross-entropy kernel runs on each chunk. The default
+            is `"xla"` on every device.
+
+    Returns:
+        The loss of each row, `[...]`, in at least float32.
 
     >>> loss = linear_cross_entropy(jnp.ones((2, 8)), jnp.ones((8, 1000)), jnp.array([7, -100]))
     >>> [round(value, 4) for value in loss.tolist()]
@@ -56,13 +60,13 @@ def linear_cross_entropy(
     labelling.check(labels, x.shape[:-1], label_smoothing)
     classes = projection.weight.shape[1]
     size = _chunk_size(chunk_size, classes)
-    back_end = dispatch.requested(implementation) or "xla"
-    logits_dtype = jnp.result_type(x, projection.weight, jnp.float32)
-    dispatch.check_serves(back_end, jax.ShapeDtypeStruct(x.shape, logits_dtype))
+    like_logits = jax.ShapeDtypeStruct(x.shape, jnp.result_type(x, projection.weight, jnp.float32))
+    refusal = functools.partial(serving.refusal, x=like_logits)
+    # A chunk's rows are short, and XLA reads those once.
+    back_end = dispatch.choose(implementation, interpret, refusal=refusal, pays=lambda _: False)
 
     def terms_of(targets: jax.Array, smooth: bool) -> tuple[jax.Array, jax.Array]:
-        by_kernel = back_end != "xla" and labels.size > 0
-        kernels = fused.Passes(back_end, smooth, interpret) if by_kernel else None
+        kernels = fused.Passes(back_end, smooth) if back_end and labels.size else None
         return _loss_terms(Chunks(size, smooth, kernels), x, projection, targets)
 
     return labelling.loss(terms_of, labels, classes, ignore_index, label_smoothing)

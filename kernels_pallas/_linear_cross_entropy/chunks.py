@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from kernels_pallas._cross_entropy import fused, terms
-from kernels_pallas._rows import running
+from kernels_pallas._rows import running, shards
 from kernels_pallas._runtime import sharding
 
 _Pair = tuple[jax.Array, jax.Array]
@@ -61,7 +61,7 @@ class Chunks(NamedTuple):
         leading = tuple(range(targets.ndim))
         # float16 would flush most of a mean loss's gradient to zero.
         operand_dtype = jnp.float32 if x.dtype == jnp.float16 else x.dtype
-        placement = jax.typeof(projection.weight).sharding
+        placement = shards.explicit(projection.weight)
         dot = functools.partial(lax.dot_general, preferred_element_type=_working_dtype(x))
 
         def add(start: Any, chunk: Projection, carry: Any) -> Any:
@@ -72,12 +72,7 @@ class Chunks(NamedTuple):
             of_logits = self._gradient(logits, local, rows)
             operand = of_logits.astype(operand_dtype)
             of_x += dot(operand, chunk.weight, (((x.ndim - 1,), (1,)), ((), ())))
-            of_weight = dot(
-                x,
-                operand,
-                ((leading, leading), ((), ())),
-                out_sharding=placement if placement.mesh.explicit_axes else None,
-            )
+            of_weight = dot(x, operand, ((leading, leading), ((), ())), out_sharding=placement)
             of_chunk = Projection(of_weight, None if chunk.bias is None else of_logits.sum(leading))
             return of_x, jax.tree.map(functools.partial(_put, start), of_projection, of_chunk)
 
@@ -107,9 +102,8 @@ class Chunks(NamedTuple):
     def _gradient(self, logits: jax.Array, targets: jax.Array, rows: Any) -> jax.Array:
         if self.kernels:
             return self.kernels.gradient(logits, targets, rows)
-        columns = lax.broadcasted_iota(jnp.int32, logits.shape, logits.ndim - 1)
         per_row = jax.tree.map(lambda values: values[..., None], (targets, rows))
-        return terms.gradient_of(logits, columns, *per_row)
+        return terms.gradient(logits, *per_row)
 
 
 def _working_dtype(x: jax.Array) -> Any:

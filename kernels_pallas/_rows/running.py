@@ -1,4 +1,9 @@
-"""The maximum and the sum of exponentials of a row, gathered in one pass over its parts."""
+"""Online softmax: a row's maximum `m` and its sum `d` of `exp(x - m)`, in one pass over its parts.
+
+    m' = max(m, max(x))        d' = d * exp(m - m') + sum(exp(x - m'))
+
+Milakov and Gimelshein, 2018, "Online normalizer calculation for softmax".
+"""
 
 import jax
 import jax.numpy as jnp

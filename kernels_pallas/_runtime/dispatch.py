@@ -1,52 +1,57 @@
-"""Choosing a back end, at trace time."""
+"""Which back end an operation is traced for. `primitive` has the last word, when it is lowered."""
 
-import functools
 import importlib
-import math
 import os
 from collections.abc import Callable
 from types import ModuleType
-from typing import Any, Literal, TypeAlias, get_args
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import jax
-
-from kernels_pallas._runtime import sharding
 
 Implementation: TypeAlias = Literal["xla", "mosaic_gpu", "mosaic_tpu"]
 """The back ends that an operation's `implementation=` can name."""
 
+PLATFORMS = {"mosaic_gpu": "cuda", "mosaic_tpu": "tpu"}
 _MOSAIC_GPU_JAX = (0, 11, 2)
-_MIN_ROWS = 1024
 _HOPPER = 9.0
 _CHECKED_TPUS = ("TPU v5 lite", "TPU v6 lite")
-_PLATFORMS = {"mosaic_gpu": "cuda", "mosaic_tpu": "tpu"}
-_DTYPES = {
-    "mosaic_gpu": ("float32", "bfloat16", "float16"),
-    "mosaic_tpu": ("float32", "bfloat16"),  # TPUs cannot load float16.
-}
 
 
-def run(
-    operation: Callable[..., Any],
-    x: jax.Array,
-    *others: Any,
+class BackEnd(NamedTuple):
+    """One other than XLA, which the caller either `named` or gets by default."""
+
+    name: Implementation
+    named: bool
+    interpret: bool
+
+    def kernels(self, package: str) -> ModuleType:
+        """Loaded on demand: Pallas is slow to import, and an older jax lacks what `gpu` uses."""
+        return importlib.import_module(f"{package}.{self.name.removeprefix('mosaic_')}")
+
+
+def choose(
     implementation: Implementation | None,
+    interpret: bool,
+    *,
+    refusal: Callable[[Implementation], str | None],
     pays: Callable[[Implementation], bool],
-) -> Any:
-    """Call `operation(back_end, x, *others)`.
+) -> BackEnd | None:
+    """The back end of one call, or None for XLA.
 
-    The default is the kernel of JAX's default device, if it suits `x` and `pays(kernel)`.
+    Args:
+        implementation: What the caller named. The default is the default device's own back end.
+        interpret: Whether the caller asked for the back end's interpreter.
+        refusal: Why a back end cannot serve the call, if so: the end of a sentence about it.
+        pays: Whether a back end that serves the call should be its default.
     """
-    if (choice := requested(implementation)) is not None:
-        check_serves(choice, x)
-        return operation(choice if x.size != 0 else "xla", x, *others)
-    kernel = _native_kernel()
-    if kernel and not _refusal(kernel, x) and _suits(kernel, x) and pays(kernel):
-        # The program may still be lowered for another platform than the default device's.
-        native = {_PLATFORMS[kernel]: functools.partial(operation, kernel)}
-        plain = functools.partial(operation, "xla")
-        return jax.lax.platform_dependent(x, *others, default=plain, **native)
-    return operation("xla", x, *others)
+    named = requested(implementation)
+    name = named or _native()
+    if name == "xla":
+        return None
+    reason = _unavailable(name) or refusal(name)
+    if reason and named:
+        raise NotImplementedError(f"{name} {reason}. Pass implementation='xla'.")
+    return BackEnd(name, bool(named), interpret) if named or (not reason and pays(name)) else None
 
 
 def requested(implementation: Implementation | None) -> Implementation | None:
@@ -62,16 +67,6 @@ def requested(implementation: Implementation | None) -> Implementation | None:
     return "xla" if switch else implementation
 
 
-def check_serves(implementation: Implementation, x: jax.Array | jax.ShapeDtypeStruct) -> None:
-    if implementation != "xla" and (reason := _refusal(implementation, x)):
-        raise NotImplementedError(f"{implementation} {reason}. Pass implementation='xla'.")
-
-
-def kernels_of(package: str, implementation: str) -> ModuleType:
-    """Loaded on demand: Pallas is slow to import, and an older jax lacks what `gpu` uses."""
-    return importlib.import_module(f"{package}.{implementation.removeprefix('mosaic_')}")
-
-
 def default_device() -> Any:
     device = jax.config.jax_default_device
     if device is None or isinstance(device, str):
@@ -79,30 +74,18 @@ def default_device() -> Any:
     return device
 
 
-def _native_kernel() -> Implementation | None:
+def _native() -> Implementation:
+    """Lowering is told the platform only, so the chip's generation is read from the device."""
     device = default_device()
     if device.device_kind in _CHECKED_TPUS:
         return "mosaic_tpu"
     try:
-        return "mosaic_gpu" if float(getattr(device, "compute_capability", 0)) >= _HOPPER else None
+        return "mosaic_gpu" if float(getattr(device, "compute_capability", 0)) >= _HOPPER else "xla"
     except ValueError:  # AMD cards give a name, such as "gfx942".
-        return None
+        return "xla"
 
 
-def _suits(kernel: Implementation, x: jax.Array) -> bool:
-    """Whether there are enough rows to fill a chip, each on one device and well aligned."""
-    if math.prod(x.shape[:-1]) < _MIN_ROWS or not sharding.rows_are_local(x):
-        return False
-    if kernel == "mosaic_gpu":
-        return x.shape[-1] * x.dtype.itemsize % 16 == 0  # Else its loads are narrow.
-    return x.shape[-2] % 16 == x.shape[-1] % 128 == 0  # Else XLA may copy `x` to another layout.
-
-
-def _refusal(kernel: Implementation, x: jax.Array | jax.ShapeDtypeStruct) -> str | None:
-    if kernel == "mosaic_gpu" and jax.__version_info__ < _MOSAIC_GPU_JAX:
+def _unavailable(name: Implementation) -> str | None:
+    if name == "mosaic_gpu" and jax.__version_info__ < _MOSAIC_GPU_JAX:
         return f"needs jax {'.'.join(map(str, _MOSAIC_GPU_JAX))} or later, not {jax.__version__}"
-    if x.dtype.name not in _DTYPES[kernel]:
-        return f"takes {', '.join(_DTYPES[kernel])}, not {x.dtype}"
-    if jax.export.is_symbolic_dim(x.size):
-        return f"needs a fixed shape, not {x.shape}"
     return None

@@ -1,12 +1,12 @@
 """The public functions: checks, and the choice of back end."""
 
 import functools
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas._rows import serving
 from kernels_pallas._runtime import dispatch
 from kernels_pallas._runtime.dispatch import Implementation
 from kernels_pallas._softmax import fused, xla
@@ -28,15 +28,16 @@ def masked_softmax(
     A fully masked row gives zeros, with zero gradient.
 
     Args:
-        x: Floating-point scores, `[..., keys]`. The result has their shape and dtype.
+        x: Floating-point scores, `[..., keys]`.
         mask: Broadcasts to the shape of `x`. A float mask is added, and has a gradient. In a
             boolean or integer mask, True or nonzero means attend, and the other scores do not
             matter even if they are NaN. None masks nothing.
         scale: A number, which may be traced and has a gradient.
         implementation: `"xla"`, `"mosaic_gpu"` or `"mosaic_tpu"`; None picks by device and shape.
-            The kernels have a first derivative in reverse mode. For `jvp` and higher derivatives
-            pass `"xla"`, which is the default on a CPU.
         interpret: Run a kernel in its back end's interpreter, on the CPU, with race checks.
+
+    Returns:
+        Weights with the shape and dtype of `x`.
 
     >>> masked_softmax(jnp.zeros((2, 3)), jnp.array([[True, False, True], [False] * 3])).tolist()
     [[0.5, 0.0, 0.5], [0.0, 0.0, 0.0]]
@@ -61,6 +62,13 @@ def causal_softmax(
     The diagonal ends in the bottom right corner: the last query sees every key, as when decoding
     with a cache. With more queries than keys, the first see nothing and give zeros.
 
+    Args:
+        x: Floating-point scores, `[..., queries, keys]`.
+        scale, implementation, interpret: As for `masked_softmax`.
+
+    Returns:
+        Weights with the shape and dtype of `x`, zero where `key > query + keys - queries`.
+
     >>> causal_softmax(jnp.zeros((2, 4))).tolist()
     [[0.333..., 0.333..., 0.333..., 0.0], [0.25, 0.25, 0.25, 0.25]]
     """
@@ -82,21 +90,23 @@ def _softmax(
         raise ValueError(f"scale must be one real number, got {scale!r}.")
     scale = jnp.asarray(scale, jnp.promote_types(x.dtype, jnp.float32))
 
-    def by(back_end: Implementation, x: jax.Array, *others: Any) -> jax.Array:
-        if x.size == 0:
-            return x
-        if back_end == "xla":
-            return xla.softmax(x, *others)
-        return fused.softmax(x, *others, implementation=back_end, interpret=interpret)
+    def pays(back_end: Implementation) -> bool:
+        causal = last_key is not None
+        return serving.suits(back_end, x, mask) and _moves_fewer_bytes(back_end, x, causal)
 
-    pays = functools.partial(_pays, x=x, causal=last_key is not None)
-    return dispatch.run(by, x, scale, mask, last_key, implementation=implementation, pays=pays)
+    refusal = functools.partial(serving.refusal, x=x)
+    back_end = dispatch.choose(implementation, interpret, refusal=refusal, pays=pays)
+    if x.size == 0:
+        return x
+    if back_end is None:
+        return xla.softmax(x, scale, mask, last_key)
+    return fused.softmax(x, scale, mask, last_key, back_end=back_end)
 
 
-def _pays(kernel: Implementation, *, x: jax.Array, causal: bool) -> bool:
-    """Whether the kernel moves fewer bytes than XLA. `docs/kernels.md` has the counts."""
+def _moves_fewer_bytes(back_end: Implementation, x: jax.Array, causal: bool) -> bool:
+    """Than XLA does. `docs/kernels.md` has the counts."""
     queries, keys = x.shape[-2:]
-    if kernel == "mosaic_tpu":
+    if back_end == "mosaic_tpu":
         return keys > xla.LONGEST_FUSED_TPU_ROW
     skips_much = causal and queries >= keys and keys in _GPU_CAUSAL_KEYS
     return keys > _LONGEST_FUSED_GPU_ROW or skips_much

@@ -1,56 +1,71 @@
-"""Differentiating the two kernels, each of which is a forward and a backward pass."""
+"""The softmax and its derivative as kernels.
+
+With `y = softmax(s)`, the Jacobian `diag(y) - y y^T` is symmetric. So one kernel, which multiplies
+a vector by it, serves forward and reverse mode.
+"""
 
 import functools
-from types import ModuleType
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 
-from kernels_pallas._rows import calling
-from kernels_pallas._runtime import dispatch, sharding
-from kernels_pallas._softmax import terms
+from kernels_pallas._rows import calling, shards
+from kernels_pallas._runtime.dispatch import BackEnd
+from kernels_pallas._runtime.primitive import Kernel
+from kernels_pallas._softmax import terms, xla
 
 
-@calling.explaining_forward_mode()
-@functools.partial(jax.jit, static_argnames=("implementation", "interpret"))
-def softmax(*operands: Any, implementation: str, interpret: bool) -> jax.Array:
+@functools.partial(jax.jit, static_argnames="back_end")
+def softmax(*operands: Any, back_end: BackEnd) -> jax.Array:
+    """Of `x, scale, mask, last_key`, as `xla.softmax`."""
     rank = operands[0].ndim
     operands = jax.tree.map(lambda array: jax.lax.broadcast_to_rank(array, rank), operands)
-    x, scale, mask, last_key = sharding.varying_like(operands, operands)
+    return _softmax(back_end, *shards.aligned(*operands))
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _softmax(back_end: BackEnd, *operands: Any) -> jax.Array:
+    return _forward(*operands, back_end=back_end)
+
+
+@functools.partial(_softmax.defjvp, symbolic_zeros=True)
+def _softmax_jvp(back_end: BackEnd, primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    x, scale, _, last_key = primals
+    y, vector = _softmax(back_end, *primals), tangents[0]
+    if not all(isinstance(tangent, SymbolicZero | None) for tangent in tangents[1:3]):
+        # The scale and the mask need sums across rows, which XLA takes of the scores' gradient.
+        vector = xla.scores_tangent(y, x, scale, tangents[:3])
+        vector = jnp.broadcast_to(vector, x.shape, out_sharding=shards.explicit(x))
+        scale = jnp.ones_like(scale)
+    return y, _jacobian(y, scale, last_key, vector, back_end=back_end)
+
+
+def _tuned_forward(x: Any, scale: Any, mask: Any, last_key: Any, *, back_end: BackEnd) -> jax.Array:
     if mask is not None and not terms.is_additive(mask):
         mask = (mask != 0).astype(jnp.int8)  # Neither back end loads booleans.
     elif mask is not None and mask.dtype not in (x.dtype, jnp.bfloat16):
         mask = mask.astype(jnp.float32)
-    kernels = dispatch.kernels_of(__package__, implementation)
-    return _softmax(kernels, interpret, x, scale, mask, last_key)
+    kernel = back_end.kernels(__package__).softmax
+    return calling.call(kernel, x, scale, mask, last_key, interpret=back_end.interpret)
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(0, 1))
-def _softmax(
-    kernels: ModuleType, interpret: bool, x: Any, scale: Any, mask: Any, last_key: Any
-) -> jax.Array:
-    return calling.call(kernels.softmax, x, scale, mask, last_key, interpret=interpret)
+def _tuned_jacobian(y: Any, scale: Any, last_key: Any, vector: Any, *, back_end: BackEnd) -> Any:
+    kernel = back_end.kernels(__package__).gradient
+    return calling.call(kernel, y, vector, scale, last_key, interpret=back_end.interpret)
 
 
-def _forward(kernels: ModuleType, interpret: bool, *primals: Any) -> tuple[jax.Array, Any]:
-    x, scale, mask, last_key = jax.custom_derivatives.custom_vjp_primal_tree_values(primals)
-    y = _softmax(kernels, interpret, x, scale, mask, last_key)
-    if not any(primal.perturbed for primal in jax.tree.leaves(primals[1:3])):
-        return y, (y, scale, last_key, None)
-    return y, (y, scale, last_key, (x, mask if terms.is_additive(mask) else None))
+def _plain_jacobian(y: jax.Array, scale: jax.Array, last_key: Any, vector: jax.Array) -> jax.Array:
+    wide, vector = y.astype(scale.dtype), vector.astype(scale.dtype)
+    return (scale * wide * (vector - (wide * vector).sum(-1, keepdims=True))).astype(y.dtype)
 
 
-def _backward(kernels: ModuleType, interpret: bool, residuals: Any, cotangent: jax.Array) -> Any:
-    y, scale, last_key, inputs = residuals
-    gradient = functools.partial(calling.call, kernels.gradient, interpret=interpret)
-    if inputs is None:
-        return gradient(y, cotangent, scale, last_key), None, None, None
-    # The mask and the scale need sums across rows, which XLA takes of the scores' gradient.
-    x, mask = inputs
-    of_scores = gradient(y, cotangent, jnp.ones_like(scale), last_key)
-    _, pull_back = jax.vjp(terms.scores, terms.where_attended(y, x), scale, mask)
-    return *pull_back(of_scores.astype(scale.dtype)), None
-
-
-_softmax.defvjp(_forward, _backward, symbolic_zeros=True)
+_forward = Kernel("softmax", xla.softmax, tuned=_tuned_forward, batch=calling.as_more_rows)
+_jacobian: Kernel = Kernel(
+    "softmax_jacobian",
+    _plain_jacobian,
+    tuned=_tuned_jacobian,
+    batch=functools.partial(calling.as_more_rows, linear=True),
+    transpose=lambda cotangent, *others, back_end: _jacobian(*others, cotangent, back_end=back_end),
+)

@@ -1,4 +1,7 @@
-"""What the back ends share. Each takes a softmax over `scores(x, scale, mask)`."""
+"""What the back ends share. Each takes the safe softmax of `s = scores(x, scale, mask)`:
+
+y = exp(s - max(s)) / sum(exp(s - max(s)))
+"""
 
 import jax
 import jax.numpy as jnp

@@ -81,21 +81,26 @@ def _sums_first(x: jax.Array, scale: jax.Array, mask: jax.Array) -> jax.Array:
     return (jnp.exp(scores - maximum) * factor).astype(x.dtype)
 
 
-def _softmax_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
-    """From the result alone. Autodiff would also store the exponentials, in float32."""
-    x, scale, _ = primals
+def scores_tangent(y: jax.Array, x: jax.Array, scale: jax.Array, tangents: Any) -> jax.Array:
+    """The tangent of `scale * x + mask` from those of the three, where `y` is its softmax."""
     of_x, of_scale, of_mask = (None if isinstance(t, SymbolicZero) else t for t in tangents)
-    y = _softmax(*primals)
-    wide = y.astype(scale.dtype)
     parts = []
     if of_x is not None:
         parts.append(of_x.astype(scale.dtype) * scale)
     if of_scale is not None:
-        parts.append(terms.where_attended(wide, x.astype(scale.dtype)) * of_scale)
+        parts.append(terms.where_attended(y, x.astype(scale.dtype)) * of_scale)
     if of_mask is not None:
         parts.append(of_mask.astype(scale.dtype))
+    return sum(parts[1:], parts[0])
+
+
+def _softmax_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """`dy = y * ds - y * sum(y * ds)`. Autodiff would also store the exponentials, in float32."""
+    x, scale, _ = primals
+    y = _softmax(*primals)
+    wide = y.astype(scale.dtype)
     # In this order the transpose is `y * (g - sum(y * g))`, which needs no array of products.
-    weighted = wide * sum(parts[1:], parts[0])
+    weighted = wide * scores_tangent(wide, x, scale, tangents)
     return y, (weighted - wide * weighted.sum(-1, keepdims=True)).astype(y.dtype)
 
 

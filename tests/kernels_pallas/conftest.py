@@ -1,5 +1,16 @@
+from types import SimpleNamespace
+
 import jax
 import pytest
+
+from kernels_pallas._runtime import dispatch
+
+CHIPS = {
+    "h100": SimpleNamespace(device_kind="NVIDIA H100", compute_capability="9.0"),
+    "a100": SimpleNamespace(device_kind="NVIDIA A100", compute_capability="8.0"),
+    "amd": SimpleNamespace(device_kind="AMD Instinct MI300X", compute_capability="gfx942"),
+    "v5e": SimpleNamespace(device_kind="TPU v5 lite"),
+}
 
 
 @pytest.fixture(params=["mosaic_gpu", "mosaic_tpu"])
@@ -17,3 +28,9 @@ def on_kernel(kernel, capfd):
         pytest.skip("The other platform's kernel is interpreted on machines with a CPU only")
     yield {"implementation": kernel, "interpret": native is None}
     assert "RACE DETECTED" not in capfd.readouterr().out  # Before jax 0.12, a race only prints.
+
+
+@pytest.fixture
+def pretend(monkeypatch):
+    """Make a chip the default device."""
+    return lambda chip: monkeypatch.setattr(dispatch, "default_device", lambda: CHIPS[chip])

@@ -99,8 +99,12 @@ def check_bad_labels(**options):
     def loss(x):
         return softmax_cross_entropy(x, jnp.array([-1, 3, 1, 0]), ignore_index=1, **options)
 
-    values, pull_back = jax.vjp(loss, jnp.zeros((4, 3)))
-    (gradient,) = pull_back(jnp.ones(4))
+    @jax.jit
+    def run(x):
+        values, pull_back = jax.vjp(loss, x)
+        return values, *pull_back(jnp.ones(4))
+
+    values, gradient = run(np.zeros((4, 3), np.float32))
     np.testing.assert_allclose(values, [np.nan, np.nan, 0, np.log(3)], rtol=1e-6)
     expected = [[np.nan] * 3, [np.nan] * 3, [0, 0, 0], [-2 / 3, 1 / 3, 1 / 3]]
     np.testing.assert_allclose(gradient, expected, rtol=1e-6)
@@ -117,9 +121,9 @@ def test_kernel_gives_nan_for_a_label_out_of_range(on_kernel):
 def test_kernel_under_vmap_and_checkpoint_and_with_no_rows(on_kernel):
     loss = jax.checkpoint(functools.partial(softmax_cross_entropy, **on_kernel))
     logits, labels = jnp.asarray(normal(2, 3, 140)), np.array([[0, 1, 139], [7, -100, 2]])
-    found = jax.vmap(jax.grad(lambda x, y: loss(x, y).sum()))(logits, labels)
+    found = jax.jit(jax.vmap(jax.grad(lambda x, y: loss(x, y).sum())))(logits, labels)
     np.testing.assert_allclose(found, reference(logits, labels, 0, np.ones((2, 3)))[1], atol=1e-6)
-    assert loss(logits[:0], labels[:0]).shape == (0, 3)
+    assert jax.jit(loss)(logits[:0], labels[:0]).shape == (0, 3)
 
 
 def test_narrow_labels_and_traced_smoothing():

@@ -10,6 +10,7 @@ import pytest
 
 from kernels_pallas import causal_softmax
 from kernels_pallas._rows import calling
+from kernels_pallas._runtime.dispatch import BackEnd
 from kernels_pallas._softmax import fused
 from tests.kernels_pallas.test_softmax import reference
 from tests.support.helpers import normal
@@ -81,7 +82,7 @@ def test_long_rows_are_read_twice_up_to_the_diagonal(kernel):
 
     def function(x):
         return fused.softmax(
-            x, jnp.float32(1), None, last_key, implementation=kernel, interpret=True
+            x, jnp.float32(1), None, last_key, back_end=BackEnd(kernel, named=True, interpret=True)
         )
 
     # A GPU takes a row 2048 columns at a time, and a TPU these four rows 16384 at a time.

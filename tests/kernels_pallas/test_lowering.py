@@ -1,24 +1,17 @@
 """Lowering for each platform, and the choice of back end."""
 
-from types import SimpleNamespace
-
 import jax
+import jax.extend.core
 import jax.numpy as jnp
 import pytest
 
-from kernels_pallas import linear_cross_entropy, masked_softmax, softmax_cross_entropy
-from kernels_pallas._runtime import dispatch
+from kernels_pallas import linear_cross_entropy, masked_softmax
 from paddlejax.nn import functional as F
 from tests.kernels_pallas import grid
 
 Shape = jax.ShapeDtypeStruct
+LARGE = Shape((1024, 32768), "bfloat16")
 TARGETS = {"mosaic_gpu": ("cuda", "@mosaic_gpu"), "mosaic_tpu": ("tpu", "@tpu_custom_call")}
-CHIPS = {
-    "h100": SimpleNamespace(device_kind="NVIDIA H100", compute_capability="9.0"),
-    "a100": SimpleNamespace(device_kind="NVIDIA A100", compute_capability="8.0"),
-    "amd": SimpleNamespace(device_kind="AMD Instinct MI300X", compute_capability="gfx942"),
-    "v5e": SimpleNamespace(device_kind="TPU v5 lite"),
-}
 
 
 def kernel_calls(kernel, function, x, *others):
@@ -86,28 +79,14 @@ def test_a_named_kernel_says_what_it_cannot_serve(kernel, monkeypatch):
         refuses(r"needs jax 0\.11\.2", (4, 4), "float32")
 
 
-@pytest.fixture
-def pretend(monkeypatch):
-    """Make a chip the default device, and the only one unless told otherwise."""
-    real = dispatch.default_device
-
-    def install(chip, count=1):
-        def default_device():
-            return real() if jax.config.jax_default_device else CHIPS[chip]
-
-        monkeypatch.setattr(jax, "device_count", lambda: count)
-        monkeypatch.setattr(dispatch, "default_device", default_device)
-
-    return install
-
-
 @pytest.mark.parametrize(
     ("chip", "operation", "shape", "winner"),
     [
         ("h100", "loss", (1024, 32000), "mosaic_gpu"),
         ("a100", "loss", (1024, 32000), None),
         ("amd", "loss", (1024, 32000), None),
-        ("v5e", "loss", (1024, 32000), None),
+        ("v5e", "loss", (1024, 32000), "mosaic_tpu"),
+        ("v5e", "loss", (1024, 50257), None),
         ("h100", "loss", (1024, 1000), None),
         ("h100", "loss", (8, 32000), None),
         ("h100", "loss", (1024, 50257), None),
@@ -134,21 +113,57 @@ def test_the_default_takes_a_kernel_only_where_it_wins(
     assert calls == (2 if kernel == winner else 0)
 
 
-def test_the_default_is_xla_for_export_and_where_sharding_is_unknown(kernel, pretend):
-    chip, keys = ("h100", 32768) if kernel == "mosaic_gpu" else ("v5e", 8192)
+@pytest.fixture(params=["softmax", "loss"])
+def by_default(request, kernel, pretend):
+    """A scalar function that reaches the kernel by default at 1024 x 32768."""
+    pretend("h100" if kernel == "mosaic_gpu" else "v5e")
+    if request.param == "softmax":
+        return lambda x: jnp.square(grid.softmax(x, None)).sum()
+    return lambda x: F.cross_entropy(x, jnp.zeros(x.shape[0], int))
+
+
+def test_by_default_forward_mode_uses_the_kernel_and_second_derivatives_lower(kernel, by_default):
     platform, call = TARGETS[kernel]
+    gradient = jax.grad(by_default)
 
-    def exports_a_kernel(rows=1024):
-        export = jax.export.export(jax.jit(lambda x: grid.softmax(x, None)), platforms=[platform])
-        return call in export(Shape((rows, keys), "bfloat16")).mlir_module()
+    def lowered(function):
+        return jax.jit(function).trace(LARGE).lower(lowering_platforms=(platform,))
 
-    pretend(chip)
-    assert exports_a_kernel()
-    assert not exports_a_kernel(*jax.export.symbolic_shape("rows"))
-    with jax.default_device("cpu"):
-        assert not exports_a_kernel()
-    pretend(chip, count=4)
-    assert not exports_a_kernel()
+    assert call in lowered(lambda x: jax.jvp(by_default, (x,), (x,))).as_text()
+    second = lowered(lambda x: (jax.jvp(gradient, (x,), (x,))[1], jax.vjp(gradient, x)[1](x)[0]))
+    assert [result.shape for result in second.out_info] == [LARGE.shape] * 2
+
+
+def test_the_default_is_xla_for_export_and_on_another_platform(kernel, by_default):
+    platform, call = TARGETS[kernel]
+    function = jax.jit(jax.value_and_grad(by_default))
+    traced = function.trace(LARGE)
+    assert call in traced.lower(lowering_platforms=(platform,)).as_text()
+    assert call not in traced.lower(lowering_platforms=("cpu",)).as_text()
+    any_rows = Shape(jax.export.symbolic_shape("rows, 32768"), LARGE.dtype)
+    for platforms, x in [
+        ([platform], LARGE),
+        (["cpu", "cuda", "tpu"], LARGE),
+        ([platform], any_rows),
+    ]:
+        assert call not in jax.export.export(function, platforms=platforms)(x).mlir_module()
+
+
+def test_a_kernel_carries_its_twin_unless_switched_off(by_default, monkeypatch):
+    def twins(jaxpr):
+        for equation in jaxpr.eqns:
+            if "twin" in equation.params:
+                yield equation.params["twin"]
+            for inner in jax.extend.core.jaxprs_in_params(equation.params):
+                yield from twins(inner)
+
+    def traced():
+        return jax.make_jaxpr(jax.value_and_grad(by_default))(LARGE).jaxpr
+
+    forward, backward = twins(traced())
+    assert forward.in_avals[0].shape == backward.out_avals[0].shape == LARGE.shape
+    monkeypatch.setenv("PADDLEJAX_KERNELS", "xla")
+    assert list(twins(traced())) == []
 
 
 def test_the_environment_switches_kernels_off(kernel, monkeypatch):
@@ -158,17 +173,3 @@ def test_the_environment_switches_kernels_off(kernel, monkeypatch):
     monkeypatch.setenv("PADDLEJAX_KERNELS", "off")
     with pytest.raises(ValueError, match="PADDLEJAX_KERNELS"):
         loss_calls(kernel, 4, 256, "float32")
-
-
-@pytest.mark.parametrize(
-    "derive", [jax.hessian, jax.jacfwd, lambda f: lambda x: jax.jvp(f, (x,), (x,))]
-)
-def test_other_derivatives_say_what_to_pass(kernel, derive):
-    options = {"implementation": kernel, "interpret": True}
-    for function in (
-        lambda x: softmax_cross_entropy(x, 0, **options),
-        lambda x: masked_softmax(x, x, **options),
-        lambda x: linear_cross_entropy(x, jnp.eye(3), 0, **options),
-    ):
-        with pytest.raises(NotImplementedError, match="implementation='xla'"):
-            derive(function)(jnp.zeros(3))

@@ -11,6 +11,11 @@ from kernels_pallas import (
     masked_softmax,
     softmax_cross_entropy,
 )
+from kernels_pallas._cross_entropy import api as cross_entropy
+from kernels_pallas._rows import serving, shards
+from kernels_pallas._runtime import dispatch
+from kernels_pallas._softmax import api as softmax
+from tests.kernels_pallas.conftest import CHIPS
 from tests.support.helpers import normal, run_python
 
 P = jax.P
@@ -29,11 +34,19 @@ def test_xla_gathers_no_sharded_rows():
     in_four_devices(check_xla)
 
 
+def test_the_default_takes_a_kernel_only_where_rows_are_known_to_be_whole(kernel):
+    in_four_devices(check_default, kernel)
+
+
+def test_twins_run_shard_by_shard():
+    in_four_devices(check_twins)
+
+
 def mesh_of(kind, shape=(2, 2)):
     return jax.make_mesh(shape, ("a", "b"), axis_types=(kind, kind))
 
 
-def compare(function, options, mesh, arrays, specs, wrap=lambda f: f):
+def compare(function, options, mesh, arrays, specs, wrap=lambda f: f, gathers=False):
     """Values and gradients of float arguments, against XLA's on one device."""
     floats = [i for i, array in enumerate(arrays) if jnp.issubdtype(array.dtype, jnp.floating)]
 
@@ -48,7 +61,7 @@ def compare(function, options, mesh, arrays, specs, wrap=lambda f: f):
     placed = jax.device_put(arrays, [NamedSharding(mesh, spec) for spec in specs])
     with jax.set_mesh(mesh):
         compiled = program(wrap(lambda *a: function(*a, **options))).lower(*placed).compile()
-    assert "all-gather" not in compiled.as_text()
+    assert gathers or "all-gather" not in compiled.as_text()
     assert "all-to-all" not in compiled.as_text()
     for ours, theirs in zip(*map(jax.tree.leaves, (compiled(*placed), expected)), strict=True):
         np.testing.assert_allclose(np.float32(ours), np.float32(theirs), rtol=1e-4, atol=1e-4)
@@ -62,6 +75,10 @@ def mapped(x, mask, **options):
     return jax.vmap(lambda x: masked_softmax(x, mask, **options))(x)
 
 
+def mapped_loss(logits, labels, **options):
+    return jax.vmap(lambda *row: softmax_cross_entropy(*row, **options))(logits, labels)
+
+
 def check_all(options):
     auto, explicit = mesh_of(AxisType.Auto), mesh_of(AxisType.Explicit)
     x, mask, labels = (
@@ -71,6 +88,8 @@ def check_all(options):
     )
     both, weight = P("a", "b"), normal(40, 40) / 6
     compare(masked_softmax, options, explicit, [x, mask], [both, P("a")])
+    # The gradient of x is made in shards, and is replicated as x is.
+    compare(masked_softmax, options, explicit, [x, mask], [P(), P("a")], gathers=True)
     compare(causal_softmax, options, explicit, [x], [P("a", None, "b")])
     compare(mapped, options, auto, [x, mask[0, 0] > 0], [both, P()])
     compare(mapped, options, explicit, [x[:, 0, 0], mask[0, 0, 0]], [P("a"), P()])
@@ -100,6 +119,56 @@ def check_kernel(kernel):
                 traced = jax.jit(function).trace(*jax.device_put((x, labels), both))
                 lines = traced.lower(lowering_platforms=(platform,)).as_text().splitlines()
             assert sum(call in line and "tensor<1x1x4x40xf32>" in line for line in lines) == 4
+    print("checked")
+
+
+def check_default(kernel):
+    chip, platform = ("h100", "cuda") if kernel == "mosaic_gpu" else ("v5e", "tpu")
+    dispatch.default_device = lambda: CHIPS[chip]
+    auto, explicit = mesh_of(AxisType.Auto), mesh_of(AxisType.Explicit)
+
+    def kernels(of_x, of_mask=None):
+        x = jax.ShapeDtypeStruct((4096, 32768), "bfloat16", sharding=of_x)
+        mask = jax.ShapeDtypeStruct((32768,), "bfloat16", sharding=of_mask)
+        traced = jax.jit(lambda x, mask: masked_softmax(x, mask)).trace(x, mask)
+        text = traced.lower(lowering_platforms=(platform,)).as_text()
+        return "@mosaic_gpu" in text or "@tpu_custom_call" in text
+
+    assert kernels(None)  # One of the four devices.
+    assert kernels(NamedSharding(explicit, P("a")))
+    assert not kernels(NamedSharding(explicit, P("a", "b")))
+    assert not kernels(NamedSharding(explicit, P("a")), NamedSharding(explicit, P("b")))
+    assert not kernels(NamedSharding(auto, P("a")))
+
+    # Traced for one device, and only then spread over four.
+    x = jax.ShapeDtypeStruct((4096, 32768), "bfloat16")
+    spread = jax.jit(lambda x: masked_softmax(x, None), out_shardings=NamedSharding(auto, P("a")))
+    text = spread.trace(x).lower(lowering_platforms=(platform,)).as_text()
+    assert "@mosaic_gpu" not in text
+    assert "@tpu_custom_call" not in text
+    print("checked")
+
+
+def check_twins():
+    """Traced for a TPU's kernels whatever the shape, and then lowered for CPUs."""
+    dispatch.default_device = lambda: CHIPS["v5e"]
+    serving.suits = lambda back_end, x, mask=None: not shards.may_split_rows(x, mask)
+    softmax._moves_fewer_bytes = lambda *_: True
+    cross_entropy._MIN_KERNEL_CLASSES = 0
+    x, labels, both = normal(2, 2, 4, 40), np.arange(16).reshape(2, 2, 4), P("a", "b")
+    explicit = mesh_of(AxisType.Explicit)
+
+    def by_hand(function):
+        return jax.shard_map(function, in_specs=(both, P()), out_specs=both)
+
+    def all_by_hand(function):
+        return jax.shard_map(function, in_specs=both, out_specs=both)
+
+    compare(mapped, {}, explicit, [x, x[0, 0, 0]], [both, P()])
+    compare(masked_softmax, {}, explicit, [x, x[0, 0]], [both, P()], by_hand)
+    compare(softmax_cross_entropy, {}, explicit, [x, labels], [both, both])
+    compare(mapped_loss, {}, explicit, [x, labels], [both, both])
+    compare(softmax_cross_entropy, {}, explicit, [x, labels], [both, both], all_by_hand)
     print("checked")
 
 
