@@ -1,6 +1,7 @@
 """Convolutions."""
 
 import math
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -11,39 +12,54 @@ from jax.typing import ArrayLike, DTypeLike
 from paddlejax._core.checks import check_choice, check_count
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
-from paddlejax.nn._parameters import (
-    Attr,
-    Initializer,
-    normal,
-    parameter,
-    required_weight,
-    uniform,
-    value_of,
-)
+from paddlejax.nn._parameters import Attr, normal, parameter, required_weight, uniform, value_of
 from paddlejax.nn._stateless import frozen
-from paddlejax.nn.functional._conv1d import as_single, image_padding, length_axis
-from paddlejax.nn.functional._windows import (
-    Padding,
-    Size,
-    Windows,
-    as_pair,
-    from_channels_last,
-    spatial_axes,
-    to_channels_last,
-)
+from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 _PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
-class Conv2D(nnx.Module):
-    """`functional.conv2d` with a `weight [out, in / groups, kh, kw]` and a zero `bias`.
+class _Windowed(nnx.Module):
+    """The options that every convolution has, transposed or not."""
 
-    The weight starts normal with variance `2 / (in * kh * kw)`. `padding_mode` is `"zeros"`,
-    `"reflect"`, `"replicate"` or `"circular"`.
+    _rank: ClassVar[int]
 
-    >>> Conv2D(3, 8, 3, padding="SAME", rngs=nnx.Rngs(0))(jnp.ones((1, 3, 5, 5))).shape
-    (1, 8, 5, 5)
-    """
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size,
+        padding: Padding,
+        dilation: Size,
+        groups: int,
+        data_format: str,
+    ) -> None:
+        check_count("in_channels", in_channels)
+        check_count("out_channels", out_channels)
+        check_count("groups", groups)
+        if in_channels % groups or out_channels % groups:
+            raise ValueError(
+                f"groups={groups} must divide in_channels={in_channels}"
+                f" and out_channels={out_channels}."
+            )
+        layout = Layout(self._rank, data_format)
+
+        def option(name: str, value: Size) -> Any:
+            sizes = layout.sizes(name, value)
+            return sizes[0] if self._rank == 1 else sizes
+
+        self.kernel_size = option("kernel_size", kernel_size)
+        self.stride, self.dilation = option("stride", stride), option("dilation", dilation)
+        self.padding, self.groups, self.data_format = frozen(padding), groups, data_format
+
+    def _kernel_shape(self) -> tuple[int, ...]:
+        return (self.kernel_size,) if self._rank == 1 else self.kernel_size
+
+
+class _Conv(_Windowed):
+    _function: ClassVar[Any]
+    _sparsity_axes: ClassVar[tuple[int, int] | None]
 
     def __init__(
         self,
@@ -62,56 +78,73 @@ class Conv2D(nnx.Module):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
-        _check_channels(in_channels, out_channels, groups)
+        options = kernel_size, stride, padding, dilation, groups, data_format
+        super().__init__(in_channels, out_channels, *options)
         check_choice("padding_mode", padding_mode, _PAD_MODES)
-        spatial_axes(data_format)
-        self.kernel_size = as_pair("kernel_size", kernel_size)
-        self.stride, self.dilation = as_pair("stride", stride), as_pair("dilation", dilation)
-        self.padding, self.padding_mode = frozen(padding), padding_mode
-        self.groups, self.data_format = groups, data_format
+        self.padding_mode, kernel = padding_mode, self._kernel_shape()
         self.weight = parameter(
             "weight",
             required_weight(weight_attr),
-            _he_normal(in_channels * math.prod(self.kernel_size)),
-            (out_channels, in_channels // groups, *self.kernel_size),
+            normal(math.sqrt(2 / (in_channels * math.prod(kernel)))),
+            (out_channels, in_channels // groups, *kernel),
             dtype,
             rngs,
-            **{AXES_TAG: (-3, -4)},
+            **{AXES_TAG: self._sparsity_axes},
         )
         self.bias = parameter("bias", bias_attr, initializers.zeros, (out_channels,), dtype, rngs)
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        padding = self.padding
-        if mode := _PAD_MODES[self.padding_mode]:
-            x = to_channels_last(x, self.data_format)
-            windows = Windows.of(
-                x.shape[1:3],
-                self.kernel_size,
-                self.stride,
-                padding,
-                self.data_format,
-                self.dilation,
-            )
+        """From `[batch, in_channels, ...]` to `[batch, out_channels, ...]`, in `data_format`."""
+        x, padding, layout = jnp.asarray(x), self.padding, Layout(self._rank, self.data_format)
+        # The function reports an input of another rank.
+        if (mode := _PAD_MODES[self.padding_mode]) and x.ndim == self._rank + 2:
+            x = layout.to_channels_last(x)
+            windows = layout.windows(x, self.kernel_size, self.stride, padding, self.dilation)
             x = jnp.pad(x, ((0, 0), *windows.padding, (0, 0)), mode)
-            x, padding = from_channels_last(x, self.data_format), 0
-        return functional.conv2d(
-            x,
-            self.weight[...],
-            value_of(self.bias),
-            self.stride,
-            padding,
-            self.dilation,
-            self.groups,
-            self.data_format,
-        )
+            x, padding = layout.from_channels_last(x), 0
+        options = self.stride, padding, self.dilation, self.groups, self.data_format
+        return self._function(x, self.weight[...], value_of(self.bias), *options)
 
 
-class Conv1D(nnx.Module):
-    """`functional.conv1d` with a `weight [out, in / groups, k]`. Otherwise as `Conv2D`.
+class Conv2D(_Conv):
+    """`functional.conv2d` with a `weight [out, in / groups, kh, kw]` and a `bias [out]`.
 
-    >>> Conv1D(3, 8, 3, rngs=nnx.Rngs(0))(jnp.ones((1, 3, 10))).shape
-    (1, 8, 8)
+    Args:
+        in_channels, out_channels: Those of the input and the output. `groups` must divide both.
+        kernel_size: An integer, or `[kh, kw]`.
+        stride, padding, dilation, groups: As for `functional.conv2d`.
+        padding_mode: What the padding holds: `"zeros"`, `"reflect"`, `"replicate"` or `"circular"`.
+        weight_attr: A JAX initializer. Default: normal with variance `2 / (in * kh * kw)`, after
+            He et al. (2015), "Delving Deep into Rectifiers".
+        bias_attr: A JAX initializer, or False for no bias. Default: zeros.
+        data_format: `"NCHW"` or `"NHWC"`.
+        dtype: That of the parameters.
+        rngs: For the initial parameters.
+
+    >>> Conv2D(3, 8, 3, padding="SAME", rngs=nnx.Rngs(0))(jnp.ones((1, 3, 5, 5))).shape
+    (1, 8, 5, 5)
     """
+
+    _rank, _function, _sparsity_axes = 2, staticmethod(functional.conv2d), (-3, -4)
+
+
+class Conv1D(_Conv):
+    """`functional.conv1d` with a `weight [out, in / groups, k]` and a `bias [out]`.
+
+    Args:
+        in_channels, out_channels: Those of the input and the output. `groups` must divide both.
+        kernel_size: The kernel's length, `k`.
+        stride, padding, dilation, groups: As for `functional.conv1d`.
+        padding_mode, weight_attr, bias_attr: As for `Conv2D`.
+        data_format: `"NCL"` or `"NLC"`.
+        dtype: That of the parameters.
+        rngs: For the initial parameters.
+
+    >>> Conv1D(3, 8, 9, rngs=nnx.Rngs(0))(jnp.ones((1, 3, 10))).shape
+    (1, 8, 2)
+    """
+
+    _rank, _function, _sparsity_axes = 1, staticmethod(functional.conv1d), None
 
     def __init__(
         self,
@@ -130,47 +163,32 @@ class Conv1D(nnx.Module):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
-        _check_channels(in_channels, out_channels, groups)
-        check_choice("padding_mode", padding_mode, _PAD_MODES)
-        length_axis(data_format)
-        self.kernel_size = as_single("kernel_size", kernel_size)
-        self.stride, self.dilation = as_single("stride", stride), as_single("dilation", dilation)
-        self.padding, self.padding_mode = frozen(padding), padding_mode
-        self.groups, self.data_format = groups, data_format
-        self.weight = parameter(
-            "weight",
-            required_weight(weight_attr),
-            _he_normal(in_channels * self.kernel_size),
-            (out_channels, in_channels // groups, self.kernel_size),
-            dtype,
-            rngs,
-            **{AXES_TAG: None},
+        options = kernel_size, stride, padding, dilation, groups, padding_mode
+        attrs = weight_attr, bias_attr
+        super().__init__(
+            in_channels, out_channels, *options, *attrs, data_format, dtype=dtype, rngs=rngs
         )
-        self.bias = parameter("bias", bias_attr, initializers.zeros, (out_channels,), dtype, rngs)
-
-    def __call__(self, x: ArrayLike) -> jax.Array:
-        x, padding, axis = jnp.asarray(x), self.padding, length_axis(self.data_format)
-        if (mode := _PAD_MODES[self.padding_mode]) and x.ndim == 3:
-            windows = Windows.of(
-                (1, x.shape[axis]),
-                (1, self.kernel_size),
-                self.stride,
-                image_padding(padding, self.data_format),
-                "NHWC",
-                self.dilation,
-            )
-            edges = [windows.padding[1] if i == axis else (0, 0) for i in range(3)]
-            x, padding = jnp.pad(x, edges, mode), 0
-        options = self.stride, padding, self.dilation, self.groups, self.data_format
-        return functional.conv1d(x, self.weight[...], value_of(self.bias), *options)
 
 
-class Conv2DTranspose(nnx.Module):
-    """`functional.conv2d_transpose` with a Xavier-uniform `weight [in, out / groups, kh, kw]`.
+class Conv2DTranspose(_Windowed):
+    """`functional.conv2d_transpose` with a `weight [in, out / groups, kh, kw]` and a `bias [out]`.
+
+    Args:
+        in_channels, out_channels: Those of the input and the output. `groups` must divide both.
+        kernel_size: An integer, or `[kh, kw]`.
+        stride, padding, output_padding, dilation, groups: As for `functional.conv2d_transpose`.
+        weight_attr: A JAX initializer. Default: Xavier uniform, as for `Linear`, here within
+            `sqrt(6 / ((in + out / groups) * kh * kw))`.
+        bias_attr: A JAX initializer, or False for no bias. Default: zeros.
+        data_format: `"NCHW"` or `"NHWC"`.
+        dtype: That of the parameters.
+        rngs: For the initial parameters.
 
     >>> Conv2DTranspose(8, 3, 2, stride=2, rngs=nnx.Rngs(0))(jnp.ones((1, 8, 5, 5))).shape
     (1, 3, 10, 10)
     """
+
+    _rank = 2
 
     def __init__(
         self,
@@ -189,18 +207,15 @@ class Conv2DTranspose(nnx.Module):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
-        _check_channels(in_channels, out_channels, groups)
-        spatial_axes(data_format)
-        self.kernel_size = as_pair("kernel_size", kernel_size)
-        self.stride, self.dilation = as_pair("stride", stride), as_pair("dilation", dilation)
-        self.padding, self.output_padding = frozen(padding), frozen(output_padding)
-        self.groups, self.data_format = groups, data_format
-        fans = (in_channels + out_channels // groups) * math.prod(self.kernel_size)
+        options = kernel_size, stride, padding, dilation, groups, data_format
+        super().__init__(in_channels, out_channels, *options)
+        self.output_padding, kernel = frozen(output_padding), self._kernel_shape()
+        fans = (in_channels + out_channels // groups) * math.prod(kernel)
         self.weight = parameter(
             "weight",
             required_weight(weight_attr),
             uniform(math.sqrt(6 / fans)),
-            (in_channels, out_channels // groups, *self.kernel_size),
+            (in_channels, out_channels // groups, *kernel),
             dtype,
             rngs,
             **{AXES_TAG: None},
@@ -208,7 +223,10 @@ class Conv2DTranspose(nnx.Module):
         self.bias = parameter("bias", bias_attr, initializers.zeros, (out_channels,), dtype, rngs)
 
     def __call__(self, x: ArrayLike, output_size: Size | None = None) -> jax.Array:
-        """`output_size`, if given, takes the place of `output_padding`."""
+        """From `[batch, in_channels, ...]` to `[batch, out_channels, ...]`, in `data_format`.
+
+        `output_size`, if given, takes the place of `output_padding`.
+        """
         return functional.conv2d_transpose(
             x,
             self.weight[...],
@@ -221,18 +239,3 @@ class Conv2DTranspose(nnx.Module):
             output_size,
             self.data_format,
         )
-
-
-def _check_channels(in_channels: int, out_channels: int, groups: int) -> None:
-    check_count("in_channels", in_channels)
-    check_count("out_channels", out_channels)
-    check_count("groups", groups)
-    if in_channels % groups or out_channels % groups:
-        raise ValueError(
-            f"groups={groups} must divide in_channels={in_channels}"
-            f" and out_channels={out_channels}."
-        )
-
-
-def _he_normal(inputs: int) -> Initializer:
-    return normal(math.sqrt(2 / inputs))

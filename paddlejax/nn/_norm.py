@@ -14,7 +14,7 @@ from paddlejax._core.checks import check_choice, check_count, working_dtype
 from paddlejax.nn import functional
 from paddlejax.nn._parameters import Attr, parameter, value_of
 from paddlejax.nn.functional._norm import as_shape, channel_axis
-from paddlejax.nn.functional._windows import check_images
+from paddlejax.nn.functional._windows import Layout
 
 
 class _BatchNorm(nnx.Module):
@@ -87,7 +87,7 @@ class BatchNorm2D(_BatchNorm):
     _formats = ("NCHW", "NHWC")
 
     def _checked(self, x: ArrayLike) -> jax.Array:
-        return check_images(x, self.data_format)
+        return Layout(2, self.data_format).checked(x)
 
 
 class BatchNorm1D(_BatchNorm):

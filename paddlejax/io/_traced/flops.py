@@ -8,14 +8,16 @@ import jax.extend.core
 
 
 def flops_by_scope(jaxpr: Any, outer: str = "") -> Counter[str]:
-    """Two for each multiply-add, under the names of the `jax.named_scope`s around it."""
+    """Two for each multiply-add, under the names of the `jax.named_scope`s around it.
+
+    A kernel counts as its parameter `twin`, which is the same operation in JAX's own primitives.
+    """
     flops: Counter[str] = Counter()
     for equation in jaxpr.eqns:
         scope = f"{outer}/{equation.source_info.name_stack}"
         flops[scope] += 2 * _multiply_adds(equation)
-        inner = [
-            flops_by_scope(j, scope) for j in jax.extend.core.jaxprs_in_params(equation.params)
-        ]
+        params = {"twin": equation.params["twin"]} if "twin" in equation.params else equation.params
+        inner = [flops_by_scope(j, scope) for j in jax.extend.core.jaxprs_in_params(params)]
         if equation.primitive.name == "cond":
             # Of the forms for each platform, the last is the plain one.
             by_platform = equation.params.get("branches_platforms")
@@ -27,9 +29,6 @@ def flops_by_scope(jaxpr: Any, outer: str = "") -> Counter[str]:
 
 
 def _multiply_adds(equation: Any) -> int:
-    if equation.primitive.name == "tuned_convolution":
-        weight, output = equation.invars[1].aval, equation.outvars[0].aval
-        return weight.size * math.prod(output.shape[:-1])
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
         return 0
     x, weight = (variable.aval.shape for variable in equation.invars)

@@ -25,8 +25,7 @@ from paddlejax.nn.functional._activation import (
     swish,
     tanh,
 )
-from paddlejax.nn.functional._conv import conv2d
-from paddlejax.nn.functional._conv1d import conv1d
+from paddlejax.nn.functional._conv import conv1d, conv2d
 from paddlejax.nn.functional._conv_transpose import conv2d_transpose
 from paddlejax.nn.functional._dropout import dropout
 from paddlejax.nn.functional._embedding import embedding

@@ -1,18 +1,50 @@
-"""Two-dimensional convolution."""
+"""Convolution."""
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas._internal import convolve
 from paddlejax._core.checks import check_count, check_shape
-from paddlejax.nn.functional._conv_forms import convolve
-from paddlejax.nn.functional._windows import (
-    Padding,
-    Size,
-    Windows,
-    from_channels_last,
-    to_channels_last,
-)
+from paddlejax.nn.functional._windows import Layout, Padding, Size
+
+
+def conv1d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+    data_format: str = "NCL",
+) -> jax.Array:
+    """Cross-correlate sequences with `weight`: `conv2d` with one spatial axis.
+
+    Args:
+        x: `[batch, in, length]`, or `[batch, length, in]` for `"NLC"`.
+        weight: `[out, in / groups, k]`, in either `data_format`.
+        bias: `[out]`, or None.
+        stride: The step from one window to the next.
+        padding: `"SAME"`, `"VALID"`, an integer, `[before, after]`, or such a pair for each of the
+            three axes.
+        dilation: The step from one kernel position to the next.
+        groups: The number of runs of channels that are convolved apart from each other.
+        data_format: `"NCL"` or `"NLC"`.
+
+    Returns:
+        `[batch, out, new length]` in `data_format`, with the length that `conv2d` gives a side.
+
+    >>> conv1d(jnp.array([[[1.0, 2.0, 3.0]]]), jnp.ones((1, 1, 2)), padding=[1, 0]).tolist()
+    [[[1.0, 3.0, 5.0]]]
+    """
+    x, weight, layout = jnp.asarray(x), jnp.asarray(weight), Layout(1, data_format)
+    if x.ndim != 3 or weight.ndim != 3:
+        raise ValueError(
+            f"conv1d takes {data_format} sequences and a weight [out, in / groups, k], got shapes"
+            f" {x.shape} and {weight.shape}."
+        )
+    return conv(layout, x, weight, bias, stride, padding, dilation, groups)
 
 
 def conv2d(
@@ -25,30 +57,61 @@ def conv2d(
     groups: int = 1,
     data_format: str = "NCHW",
 ) -> jax.Array:
-    """Cross-correlate images with `weight [out, in / groups, kh, kw]`, in either `data_format`.
+    """Cross-correlate images with `weight`. For pixel `i` and kernel position `j`, both pairs:
 
-    `padding` is `"SAME"`, `"VALID"`, an integer, `[height, width]`, `[top, bottom, left, right]`,
-    or a `[before, after]` pair for each of the four axes.
+        y[o, i] = bias[o] + sum over c, j of weight[o, c, j] * padded[c, i * stride + j * dilation]
+
+    where `c` runs over the input channels in the group of output channel `o`.
+
+    Args:
+        x: `[batch, in, height, width]`, or `[batch, height, width, in]` for `"NHWC"`.
+        weight: `[out, in / groups, kh, kw]`, in either `data_format`.
+        bias: `[out]`, or None.
+        stride: The step from one window to the next: an integer, or one for each spatial axis.
+        padding: Zeros around the image: an integer, `[height, width]`, `[top, bottom, left,
+            right]`, or a `[before, after]` pair for each of the four axes. `"VALID"` is none, and
+            `"SAME"` turns a side of `n` into `ceil(n / stride)`.
+        dilation: The step from one kernel position to the next, given like `stride`.
+        groups: The number of runs of channels that are convolved apart from each other.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    Returns:
+        `[batch, out, new height, new width]` in `data_format`. A side of `n` becomes
+        `(n + before + after - (k - 1) * dilation - 1) // stride + 1`.
 
     >>> conv2d(jnp.ones((1, 3, 8, 8)), jnp.ones((16, 3, 3, 3)), stride=2, padding=1).shape
     (1, 16, 4, 4)
     """
-    x, weight = to_channels_last(x, data_format), jnp.asarray(weight)
+    return conv(Layout(2, data_format), x, weight, bias, stride, padding, dilation, groups)
+
+
+def conv(
+    layout: Layout,
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: Size,
+    padding: Padding,
+    dilation: Size,
+    groups: int,
+) -> jax.Array:
+    """`conv2d` for any number of spatial axes."""
+    x, weight = layout.to_channels_last(x), jnp.asarray(weight)
     check_count("groups", groups)
-    if weight.ndim != 4 or weight.shape[0] % groups:
+    if weight.ndim != x.ndim or weight.shape[0] % groups:
         raise ValueError(
-            f"weight must be [out, in / groups, kh, kw] with out a multiple of groups={groups},"
-            f" got {weight.shape}."
+            f"weight must be [out, in / groups, {layout.words.kernel}] with out a multiple of"
+            f" groups={groups}, got {weight.shape}."
         )
     if x.shape[-1] != weight.shape[1] * groups:
         raise ValueError(
             f"A weight {weight.shape} in {groups} group(s) takes {weight.shape[1] * groups}"
-            f" channels, but the input has {x.shape[-1]} when read as {data_format}."
+            f" channels, but the input has {x.shape[-1]} when read as {layout.data_format}."
         )
-    windows = Windows.of(x.shape[1:3], weight.shape[2:], stride, padding, data_format, dilation)
-    windows.check_fit()
+    windows = layout.windows(x, weight.shape[2:], stride, padding, dilation)
+    layout.check_fit(windows)
     dtype = jnp.result_type(x, weight)
     y = convolve(x.astype(dtype), weight.astype(dtype), windows, groups)
     if bias is not None:
         y += check_shape("bias", bias, weight.shape[:1])
-    return from_channels_last(y, data_format)
+    return layout.from_channels_last(y)

@@ -1,4 +1,4 @@
-"""Transposed two-dimensional convolution."""
+"""Transposed convolution."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,15 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas._internal import Windows, dimension_numbers
 from paddlejax._core.checks import check_count, check_shape, is_integer
-from paddlejax.nn.functional._windows import (
-    Padding,
-    Size,
-    Windows,
-    as_pair,
-    from_channels_last,
-    to_channels_last,
-)
+from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 
 def conv2d_transpose(
@@ -30,58 +24,92 @@ def conv2d_transpose(
     output_size: Size | None = None,
     data_format: str = "NCHW",
 ) -> jax.Array:
-    """The transpose of `conv2d` with the same `weight [in, out / groups, kh, kw]` and options.
+    """The transpose of `conv2d` with the same `weight` and options, which is its input gradient.
 
-    A side of `n` becomes `(n - 1) * stride + (k - 1) * dilation + 1`, less the padding, plus
-    `output_padding`. Give that or `output_size`, to choose among the sizes that `conv2d` maps to
-    `n`. As in Paddle, `"SAME"` is the padding that `conv2d` would give this input.
+    Pixel `i` of channel `c` adds `x[c, i] * weight[c, o, j]` to output channel `o` at pixel
+    `i * stride + j * dilation - before`. It is computed as a fractionally strided convolution: see
+    Dumoulin and Visin (2016), "A guide to convolution arithmetic for deep learning".
+
+    Args:
+        x: `[batch, in, height, width]`, or `[batch, height, width, in]` for `"NHWC"`.
+        weight: `[in, out / groups, kh, kw]`, in either `data_format`.
+        bias: `[out]`, or None.
+        stride, dilation, groups: Those of the `conv2d` that is transposed.
+        padding: Given as for `conv2d`, and cropped from the output. As in Paddle, `"SAME"` is the
+            padding that `conv2d` would give this input.
+        output_padding: Rows and columns to add at the end, to choose among the sizes that `conv2d`
+            maps to the input's. It must be below the stride or the dilation.
+        output_size: The output's height and width, in place of `output_padding`.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    Returns:
+        `[batch, out, new height, new width]` in `data_format`. A side of `n` becomes
+        `(n - 1) * stride + (k - 1) * dilation + 1 - before - after + output_padding`.
 
     >>> conv2d_transpose(jnp.ones((1, 8, 4, 4)), jnp.ones((8, 3, 4, 4)), stride=2, padding=1).shape
     (1, 3, 8, 8)
     """
-    x, weight = to_channels_last(x, data_format), jnp.asarray(weight)
+    options = stride, padding, output_padding, dilation, groups, output_size
+    return conv_transpose(Layout(2, data_format), x, weight, bias, *options)
+
+
+def conv_transpose(
+    layout: Layout,
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None,
+    stride: Size,
+    padding: Padding,
+    output_padding: Size,
+    dilation: Size,
+    groups: int,
+    output_size: Size | None,
+) -> jax.Array:
+    """`conv2d_transpose` for any number of spatial axes."""
+    x, weight, rank = layout.to_channels_last(x), jnp.asarray(weight), layout.rank
     check_count("groups", groups)
-    if weight.ndim != 4 or len(weight) % groups or len(weight) != x.shape[-1]:
+    if weight.ndim != x.ndim or len(weight) % groups or len(weight) != x.shape[-1]:
         raise ValueError(
-            f"weight must be [in, out / groups, kh, kw] with in a multiple of groups={groups}, got"
-            f" {weight.shape}. The input has {x.shape[-1]} channels when read as {data_format}."
+            f"weight must be [in, out / groups, {layout.words.kernel}] with in a multiple of"
+            f" groups={groups}, got {weight.shape}. The input has {x.shape[-1]} channels when read"
+            f" as {layout.data_format}."
         )
-    windows = Windows.of(x.shape[1:3], weight.shape[2:], stride, padding, data_format, dilation)
-    extra = _output_padding(windows, output_padding, output_size)
+    windows = layout.windows(x, weight.shape[2:], stride, padding, dilation)
+    extra = _output_padding(layout, windows, output_padding, output_size)
     edges = [
-        (span - 1 - before, span - 1 - after + more)
-        for span, (before, after), more in zip(windows.span, windows.padding, extra, strict=True)
+        (before, after + more)
+        for (before, after), more in zip(windows.backwards().padding, extra, strict=True)
     ]
-    by_group = jnp.flip(weight, (2, 3)).reshape(groups, -1, *weight.shape[1:])
-    kernel = jax.lax.collapse(by_group.transpose(3, 4, 1, 0, 2), 3)
+    by_group = jnp.flip(weight, tuple(range(2, rank + 2))).reshape(groups, -1, *weight.shape[1:])
+    kernel = jax.lax.collapse(by_group.transpose(*range(3, rank + 3), 1, 0, 2), rank + 1)
     dtype = jnp.result_type(x, weight)
     y = jax.lax.conv_general_dilated(
         x.astype(dtype),
         kernel.astype(dtype),
-        (1, 1),
+        (1,) * rank,
         edges,
         lhs_dilation=windows.stride,
         rhs_dilation=windows.dilation,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        dimension_numbers=dimension_numbers(rank, spatial_first=True),
         feature_group_count=groups,
     )
     if bias is not None:
         y += check_shape("bias", bias, y.shape[-1:])
-    return from_channels_last(y, data_format)
+    return layout.from_channels_last(y)
 
 
-def _output_padding(windows: Windows, given: Any, output_size: Size | None) -> list[int]:
-    least = [
-        (windows.image[i] - 1) * windows.stride[i] + windows.span[i] - sum(windows.padding[i])
-        for i in range(2)
-    ]
-    extra = list(given) if isinstance(given, Sequence) else [given, given]
+def _output_padding(
+    layout: Layout, windows: Windows, given: Any, output_size: Size | None
+) -> list[int]:
+    axes = zip(windows.image, windows.stride, windows.span, windows.padding, strict=True)
+    least = [(size - 1) * stride + span - sum(pads) for size, stride, span, pads in axes]
+    extra = list(given) if isinstance(given, Sequence) else [given] * layout.rank
     if output_size is not None:
         if any(extra):
             raise ValueError("Give output_padding or output_size, not both.")
-        extra = [size - least[i] for i, size in enumerate(as_pair("output_size", output_size))]
+        extra = [size - least[i] for i, size in enumerate(layout.sizes("output_size", output_size))]
     limits = list(map(max, windows.stride, windows.dilation))
-    if len(extra) != 2 or not all(
+    if len(extra) != layout.rank or not all(
         is_integer(e) and 0 <= e < limits[i] for i, e in enumerate(extra)
     ):
         raise ValueError(

@@ -10,16 +10,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
+from kernels_pallas import _internal as kernels
+from kernels_pallas._internal import Windows
 from paddlejax._core.checks import as_floating, check_number, widen
-from paddlejax.nn.functional import _max_pool_cpu
-from paddlejax.nn.functional._windows import (
-    Padding,
-    Size,
-    Windows,
-    as_pair,
-    from_channels_last,
-    to_channels_last,
-)
+from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 OutputSize = int | Sequence[int | None]
 
@@ -35,23 +29,23 @@ def max_pool2d(
 ) -> Any:
     """The maximum of each window. Of equal maxima, the first gets the gradient.
 
-    `stride` defaults to `kernel_size`, and `padding` is as for `conv2d`. `ceil_mode` keeps a last
-    window that overhangs the image. With `return_mask` the result is a pair, whose second array
-    holds `row * width + column` of each maximum.
+    Args:
+        x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
+        kernel_size: The window's size: an integer, or one for each spatial axis.
+        stride: The step from one window to the next. Default: `kernel_size`.
+        padding: As for `conv2d`, but less than `kernel_size`. It is never the maximum.
+        return_mask: Also return where each maximum is.
+        ceil_mode: Keep a last window that overhangs the padded image, if it holds a pixel.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    Returns:
+        `[batch, channels, new height, new width]` in `data_format`, with the sides of `conv2d`.
+        With `return_mask`, a pair of that and each maximum's `row * width + column`, as int32.
 
     >>> max_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 2).ravel().tolist()
     [5.0, 7.0, 13.0, 15.0]
     """
-    x = to_channels_last(x, data_format)
-    _, windows = _pool_windows(x, kernel_size, stride, padding, ceil_mode, data_format)
-    y = from_channels_last(_max_pool(x, windows), data_format)
-    if not return_mask:
-        return y
-
-    def reduce(operands: Any, starts: Any, combine: Callable[..., Any]) -> Any:
-        return _reduce_windows(operands, starts, combine, windows)
-
-    return y, from_channels_last(_first_maximum(x, reduce), data_format)
+    return max_pool(Layout(2, data_format), x, kernel_size, stride, padding, return_mask, ceil_mode)
 
 
 def avg_pool2d(
@@ -64,16 +58,99 @@ def avg_pool2d(
     divisor_override: float | None = None,
     data_format: str = "NCHW",
 ) -> jax.Array:
-    """The mean of each window, padding left out unless `exclusive=False`.
+    """The mean of each window, summed in at least float32.
 
-    `divisor_override` divides each window's sum instead. The rest is as for `max_pool2d`.
+    Args:
+        x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
+        kernel_size, stride, padding, ceil_mode: The windows, as for `max_pool2d`.
+        exclusive: Divide by the number of real pixels. False counts the padding too, though not
+            what `ceil_mode` adds to it.
+        divisor_override: A number to divide each window's sum by instead.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    Returns:
+        `[batch, channels, new height, new width]` in `data_format`.
 
     >>> avg_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 2).ravel().tolist()
     [2.5, 4.5, 10.5, 12.5]
     """
-    x = to_channels_last(as_floating(x), data_format)
-    asked, windows = _pool_windows(x, kernel_size, stride, padding, ceil_mode, data_format)
-    total = _reduce_windows(widen(x), 0.0, jax.lax.add, windows)
+    options = kernel_size, stride, padding, ceil_mode, exclusive, divisor_override
+    return avg_pool(Layout(2, data_format), x, *options)
+
+
+def adaptive_avg_pool2d(
+    x: ArrayLike, output_size: OutputSize, data_format: str = "NCHW"
+) -> jax.Array:
+    """Means over a grid of cells, which overlap where their number does not divide a side.
+
+    Cell `i` of `n` covers pixels `floor(i * size / n)` up to `ceil((i + 1) * size / n)`.
+
+    Args:
+        x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
+        output_size: The number of cells: an integer, or `[rows, columns]`, in which None keeps the
+            input's side.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    Returns:
+        `[batch, channels, rows, columns]` in `data_format`.
+
+    >>> adaptive_avg_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 1).ravel().tolist()
+    [7.5]
+    """
+    return adaptive_avg_pool(Layout(2, data_format), x, output_size)
+
+
+def adaptive_max_pool2d(
+    x: ArrayLike, output_size: OutputSize, return_mask: bool = False, data_format: str = "NCHW"
+) -> Any:
+    """Maxima over the cells of `adaptive_avg_pool2d`.
+
+    Args:
+        x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
+        output_size: The number of cells, as for `adaptive_avg_pool2d`.
+        return_mask: Also return where each maximum is.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    Returns:
+        `[batch, channels, rows, columns]` in `data_format`. With `return_mask`, a pair of that and
+        each maximum's `row * width + column` in the input, as int32.
+
+    >>> adaptive_max_pool2d(jnp.arange(4.0).reshape(1, 1, 2, 2), 1).tolist()
+    [[[[3.0]]]]
+    """
+    return adaptive_max_pool(Layout(2, data_format), x, output_size, return_mask)
+
+
+def max_pool(
+    layout: Layout,
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None,
+    padding: Padding,
+    return_mask: bool,
+    ceil_mode: bool,
+) -> Any:
+    """`max_pool2d` for any number of spatial axes."""
+    x = layout.to_channels_last(x)
+    _, windows = _pool_windows(layout, x, kernel_size, stride, padding, ceil_mode)
+    y = layout.from_channels_last(kernels.max_pool(x, windows))
+    return (y, layout.from_channels_last(_argmax(x, windows.reduce))) if return_mask else y
+
+
+def avg_pool(
+    layout: Layout,
+    x: ArrayLike,
+    kernel_size: Size,
+    stride: Size | None,
+    padding: Padding,
+    ceil_mode: bool,
+    exclusive: bool,
+    divisor_override: float | None,
+) -> jax.Array:
+    """`avg_pool2d` for any number of spatial axes."""
+    x = layout.to_channels_last(as_floating(x))
+    asked, windows = _pool_windows(layout, x, kernel_size, stride, padding, ceil_mode)
+    total = windows.reduce(widen(x), 0.0, jax.lax.add)
 
     def counted(axis: int) -> np.ndarray:
         before, after = asked.padding[axis]
@@ -82,62 +159,49 @@ def avg_pool2d(
         return np.minimum(start + windows.kernel[axis], high) - np.maximum(start, low)
 
     if divisor_override is None:
-        mean = total / np.outer(counted(0), counted(1))[..., None].astype(total.dtype)
+        counts = functools.reduce(np.multiply.outer, map(counted, range(layout.rank)))
+        mean = total / counts[..., None].astype(total.dtype)
     else:
         check_number("divisor_override", divisor_override, float(np.finfo(np.float32).tiny))
         mean = total / divisor_override
-    return from_channels_last(mean.astype(x.dtype), data_format)
+    return layout.from_channels_last(mean.astype(x.dtype))
 
 
-def adaptive_avg_pool2d(
-    x: ArrayLike, output_size: OutputSize, data_format: str = "NCHW"
-) -> jax.Array:
-    """Means over a grid of `output_size` cells. None in place of a side keeps the input's.
-
-    Cell `i` of `n` covers pixels `floor(i * size / n)` up to `ceil((i + 1) * size / n)`.
-
-    >>> adaptive_avg_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 1).ravel().tolist()
-    [7.5]
-    """
-    x = to_channels_last(as_floating(x), data_format)
-    cells, inside = _cells(widen(x), output_size)
-    mean = jnp.where(inside, cells, 0).sum((2, 4)) / inside.sum((2, 4)).astype(cells.dtype)
-    return from_channels_last(mean.astype(x.dtype), data_format)
+def adaptive_avg_pool(layout: Layout, x: ArrayLike, output_size: OutputSize) -> jax.Array:
+    """`adaptive_avg_pool2d` for any number of spatial axes."""
+    x, axes = layout.to_channels_last(as_floating(x)), _axes_within_cells(layout)
+    cells, inside = _cells(layout, widen(x), output_size)
+    mean = jnp.where(inside, cells, 0).sum(axes) / inside.sum(axes).astype(cells.dtype)
+    return layout.from_channels_last(mean.astype(x.dtype))
 
 
-def adaptive_max_pool2d(
-    x: ArrayLike, output_size: OutputSize, return_mask: bool = False, data_format: str = "NCHW"
+def adaptive_max_pool(
+    layout: Layout, x: ArrayLike, output_size: OutputSize, return_mask: bool
 ) -> Any:
-    """Maxima over the cells of `adaptive_avg_pool2d`. `return_mask` is as for `max_pool2d`.
+    """`adaptive_max_pool2d` for any number of spatial axes."""
+    x = layout.to_channels_last(x)
 
-    >>> adaptive_max_pool2d(jnp.arange(4.0).reshape(1, 1, 2, 2), 1).tolist()
-    [[[[3.0]]]]
-    """
-    x = to_channels_last(x, data_format)
+    def reduce(operands: Any, identities: Any, combine: Callable[..., Any]) -> Any:
+        cells = tuple(_cells(layout, operand, output_size)[0] for operand in operands)
+        return jax.lax.reduce(cells, identities, combine, _axes_within_cells(layout))
 
-    def reduce(operands: Any, starts: Any, combine: Callable[..., Any]) -> Any:
-        cells = tuple(_cells(operand, output_size)[0] for operand in operands)
-        return jax.lax.reduce(cells, starts, combine, (2, 4))
-
-    index = _first_maximum(x, reduce)
-    batch, height, width, channels = x.shape
-    pixels = x.reshape(batch, height * width, channels)
-    y = jnp.take_along_axis(pixels, index.reshape(batch, math.prod(index.shape[1:3]), channels), 1)
-    y, index = (from_channels_last(a.reshape(index.shape), data_format) for a in (y, index))
+    index = _argmax(x, reduce)
+    pixels, flat_index = (jax.lax.collapse(a, 1, layout.rank + 1) for a in (x, index))
+    y = jnp.take_along_axis(pixels, flat_index, 1)
+    y, index = (layout.from_channels_last(a.reshape(index.shape)) for a in (y, index))
     return (y, index) if return_mask else y
 
 
 def _pool_windows(
+    layout: Layout,
     x: jax.Array,
     kernel_size: Size,
     stride: Size | None,
     padding: Padding,
     ceil_mode: bool,
-    data_format: str,
 ) -> tuple[Windows, Windows]:
     """The windows as asked for, and with the further padding that `ceil_mode` needs."""
-    stride = kernel_size if stride is None else stride
-    asked = Windows.of(x.shape[1:3], kernel_size, stride, padding, data_format)
+    asked = layout.windows(x, kernel_size, kernel_size if stride is None else stride, padding)
     if any(max(pads) >= size for pads, size in zip(asked.padding, asked.kernel, strict=True)):
         raise ValueError(
             f"padding {asked.padding} must be less than kernel_size {asked.kernel},"
@@ -152,60 +216,40 @@ def _pool_windows(
         # A window that would start past the image has nothing to pool.
         return (before, next_start + kernel - size if leftover and next_start < size else after)
 
-    windows = asked._replace(padding=(extended(0), extended(1))) if ceil_mode else asked
-    windows.check_fit()
+    pads = tuple(map(extended, range(layout.rank))) if ceil_mode else asked.padding
+    windows = asked._replace(padding=pads)
+    layout.check_fit(windows)
     return asked, windows
 
 
-def _reduce_windows(x: Any, start: Any, combine: Callable[..., Any], windows: Windows) -> Any:
-    padding = ((0, 0), *windows.padding, (0, 0))
-    return jax.lax.reduce_window(
-        x, start, combine, (1, *windows.kernel, 1), (1, *windows.stride, 1), padding
-    )
-
-
-def _lowest(dtype: np.dtype) -> np.ndarray:
-    return np.array(-np.inf if jnp.issubdtype(dtype, jnp.floating) else jnp.iinfo(dtype).min, dtype)
-
-
-@functools.partial(jax.jit, static_argnums=1)
-def _max_pool(x: jax.Array, windows: Windows) -> jax.Array:
-    def plain(x: jax.Array) -> jax.Array:
-        return _reduce_windows(x, _lowest(x.dtype), jax.lax.max, windows)
-
-    if not _max_pool_cpu.serves(windows, x.dtype):
-        return plain(x)
-    on_cpu = functools.partial(_max_pool_cpu.max_pool, windows=windows)
-    return jax.lax.platform_dependent(x, cpu=on_cpu, default=plain)
-
-
-def _pixel_index(x: jax.Array) -> jax.Array:
-    _, height, width, _ = x.shape
-    return jnp.broadcast_to(
-        jnp.arange(height * width, dtype=jnp.int32).reshape(height, width, 1), x.shape
-    )
-
-
-def _first_maximum(x: jax.Array, reduce: Callable[..., Any]) -> jax.Array:
-    """The index of the first maximum, or NaN, in each of the groups that `reduce` forms."""
+def _argmax(x: jax.Array, reduce: Callable[..., Any]) -> jax.Array:
+    """The flat pixel index of the first maximum, or NaN, in each group that `reduce` forms."""
 
     def better(a: tuple[jax.Array, jax.Array], b: tuple[jax.Array, jax.Array]) -> Any:
         a_wins = (a[0] > b[0]) | jnp.isnan(a[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
         return jnp.where(a_wins, a[0], b[0]), jnp.where(a_wins, a[1], b[1])
 
-    starts = (_lowest(x.dtype), np.int32(np.iinfo(np.int32).max))
-    return reduce((jax.lax.stop_gradient(x), _pixel_index(x)), starts, better)[1]
+    image = x.shape[1:-1]
+    pixels = jnp.arange(math.prod(image), dtype=jnp.int32).reshape(*image, 1)
+    identities = (kernels.lowest(x.dtype), np.int32(np.iinfo(np.int32).max))
+    operands = jax.lax.stop_gradient(x), jnp.broadcast_to(pixels, x.shape)
+    return reduce(operands, identities, better)[1]
 
 
-def _cells(x: jax.Array, output_size: OutputSize) -> tuple[jax.Array, np.ndarray]:
-    """NHWC `x` as `[batch, cell row, row, cell column, column, channel]`, and what is in a cell.
+def _axes_within_cells(layout: Layout) -> tuple[int, ...]:
+    return tuple(range(2, 2 * layout.rank + 1, 2))
+
+
+def _cells(layout: Layout, x: jax.Array, output_size: OutputSize) -> tuple[jax.Array, np.ndarray]:
+    """Channels-last `x` with each spatial axis split into `[cell, pixel]`, and what is in a cell.
 
     A cell that is shorter than the longest repeats its last pixel.
     """
-    sizes = output_size if isinstance(output_size, Sequence) else (output_size, output_size)
-    filled = [x.shape[1 + i % 2] if size is None else size for i, size in enumerate(sizes)]
+    sizes = output_size if isinstance(output_size, Sequence) else (output_size,) * layout.rank
+    filled = [x.shape[1 + i % layout.rank] if n is None else n for i, n in enumerate(sizes)]
     inside = []
-    for axis, count in zip((1, 3), as_pair("output_size", filled), strict=True):
+    for i, count in enumerate(layout.sizes("output_size", filled)):
+        axis = 1 + 2 * i
         size, cell = x.shape[axis], np.arange(count)[:, None]
         start, end = cell * size // count, -(-(cell + 1) * size // count)
         pixel = start + np.arange((end - start).max())
@@ -214,4 +258,4 @@ def _cells(x: jax.Array, output_size: OutputSize) -> tuple[jax.Array, np.ndarray
             x = jnp.take(x, np.minimum(pixel, end - 1), axis, mode="clip")
         else:
             x = x.reshape(*x.shape[:axis], *pixel.shape, *x.shape[axis + 1 :])
-    return x, np.multiply.outer(*inside)[None, ..., None]
+    return x, functools.reduce(np.multiply.outer, inside)[None, ..., None]

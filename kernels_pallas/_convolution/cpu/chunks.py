@@ -1,4 +1,4 @@
-"""Working through a batch a few images at a time, so that the temporaries stay in the cache."""
+"""Cache blocking over the batch: a few images at a time, so that temporaries stay in the cache."""
 
 from collections.abc import Callable
 

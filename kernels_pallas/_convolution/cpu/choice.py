@@ -1,12 +1,17 @@
-"""Which form is fastest on a CPU, by shape."""
+"""Which form is fastest on a CPU, by shape.
+
+Two rearrangements are absent because they gain nothing: folding two or four pixels into the
+channels of a narrow layer, and a strided first layer as space-to-depth.
+"""
 
 import math
 from typing import NamedTuple
 
 import jax
 
-from paddlejax.nn.functional._conv_forms import chunks, direct, matmuls, onednn, winograd
-from paddlejax.nn.functional._windows import Windows
+from kernels_pallas._convolution import xla
+from kernels_pallas._convolution.cpu import chunks, matmuls, onednn, winograd
+from kernels_pallas._windows import Windows
 
 _TINY_OUTPUT_PIXELS = 16  # Up to here XLA's convolution is several times slower than a matmul.
 _LARGE_WEIGHT = 2**18  # From here it keeps missing the cache.
@@ -14,7 +19,7 @@ _MAX_TAPS = 25  # The program grows with the kernel.
 _MAX_PATCH_VALUES = 2**25
 _FEW_PIXELS = 128  # In the whole batch. They do not repay any work on the weight.
 _FEW_CHANNELS = 16  # Up to here XLA's gradient of a strided input is slower than patches.
-_MIN_WINOGRAD_CHANNELS = 32
+_MIN_WINOGRAD_CHANNELS = 32  # At 16 it does not pay.
 _MAX_CHUNKED_CHANNELS = 128
 _CHUNK_VALUES = 2**16  # With their shifted copies, this many stay in a core's cache.
 
@@ -45,33 +50,31 @@ def input_gradient(
         return winograd.input_gradient(d_y, weight, windows)
     narrow = weight.shape[1] <= _FEW_CHANNELS and math.prod(windows.kernel) <= _MAX_TAPS
     form = matmuls.over_patches if narrow and min(windows.stride) > 1 else _form(*shape, windows)
-    return direct.input_gradient(d_y, weight, windows, form)
+    return xla.input_gradient(d_y, weight, windows, form)
 
 
 def weight_gradient(x: jax.Array, d_y: jax.Array, windows: Windows, allowed: Allowed) -> jax.Array:
     shape = len(x), d_y.shape[-1], x.shape[-1]
     form = _form(*shape, windows)
     overlapping = windows.dilation == (1, 1) and windows.kernel[1] > windows.stride[1]
-    if allowed.onednn and _suits_onednn(*shape, windows) and form is direct.output and overlapping:
+    if allowed.onednn and _suits_onednn(*shape, windows) and form is xla.output and overlapping:
         return onednn.weight_gradient(x, d_y, windows)
     if allowed.loops and _suits_winograd(*shape, windows):
         return winograd.weight_gradient(x, d_y, windows)
     large = x.size > 4 * _CHUNK_VALUES and x.shape[-1] <= _MAX_CHUNKED_CHANNELS
-    if not (allowed.loops and large and form is direct.output):
-        return direct.weight_gradient(x, d_y, windows, form)
+    if not (allowed.loops and large and form is xla.output):
+        return xla.weight_gradient(x, d_y, windows, form)
     # XLA's own first transposes the whole input, which costs more than the arithmetic.
     form = matmuls.over_rows if windows.stride == (1, 1) else matmuls.over_patches
     images = _CHUNK_VALUES // math.prod(x.shape[1:])
-    return chunks.summed(
-        lambda x, d_y: direct.weight_gradient(x, d_y, windows, form), images, x, d_y
-    )
+    return chunks.summed(lambda x, d_y: xla.weight_gradient(x, d_y, windows, form), images, x, d_y)
 
 
 def _suits_onednn(images: int, outputs: int, inputs: int, windows: Windows) -> bool:
     """It rearranges the weight at every call, so matmuls are better for a large one."""
     shape = images, outputs, inputs, windows
     small_weight = outputs * inputs * math.prod(windows.kernel) < _LARGE_WEIGHT
-    no_better_form = _form(*shape) is direct.output and not _suits_winograd(*shape)
+    no_better_form = _form(*shape) is xla.output and not _suits_winograd(*shape)
     return math.prod(windows.output) > _TINY_OUTPUT_PIXELS and (small_weight or no_better_form)
 
 
@@ -85,7 +88,7 @@ def _suits_winograd(images: int, outputs: int, inputs: int, windows: Windows) ->
     )
 
 
-def _form(images: int, outputs: int, inputs: int, windows: Windows) -> direct.Form:
+def _form(images: int, outputs: int, inputs: int, windows: Windows) -> xla.Form:
     pixels, patch = math.prod(windows.output), inputs * math.prod(windows.kernel)
     large_weight = outputs * patch >= _LARGE_WEIGHT and math.prod(windows.kernel) <= _MAX_TAPS
     if large_weight and images * pixels < _FEW_PIXELS and windows.kernel != (1, 1):
@@ -96,4 +99,4 @@ def _form(images: int, outputs: int, inputs: int, windows: Windows) -> direct.Fo
         or (large_weight and images * pixels * patch <= _MAX_PATCH_VALUES)
     ):
         return matmuls.over_patches
-    return direct.output
+    return xla.output

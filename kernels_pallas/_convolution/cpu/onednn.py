@@ -14,8 +14,9 @@ import jax
 import jax.extend.backend
 import jax.numpy as jnp
 
-from paddlejax.nn.functional._conv_forms import chunks
-from paddlejax.nn.functional._windows import Windows
+from kernels_pallas._convolution import xla
+from kernels_pallas._convolution.cpu import chunks
+from kernels_pallas._windows import Windows
 
 _TARGET = "__onednn$convolution"
 _FLAGS = {
@@ -43,7 +44,7 @@ class _Call(NamedTuple):
 def is_available() -> bool:
     if os.environ.get("PADDLEJAX_ONEDNN") == "0" or platform.machine() not in ("x86_64", "AMD64"):
         return False
-    return _call((1, 8, 8, 8), (3, 3, 8, 8), Windows.of((8, 8), 3, 1, 0, "NHWC")) is not None
+    return _call((1, 8, 8, 8), (3, 3, 8, 8), Windows.square((8, 8), 3)) is not None
 
 
 def output(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
@@ -55,7 +56,9 @@ def input_gradient(d_y: jax.Array, weight: jax.Array, windows: Windows) -> jax.A
 
 
 def weight_gradient(x: jax.Array, d_y: jax.Array, windows: Windows) -> jax.Array:
-    """A convolution of `x` with `d_y`, in which the images take the place of the channels.
+    """A convolution of `x` with `d_y`, in which the images take the place of the channels:
+
+        d_weight[o, c, j] = sum over n, i of x[n, j + i * stride - before, c] * d_y[n, i, o]
 
     The channels go into the rows, which makes those long enough for oneDNN's kernels.
     """
@@ -97,7 +100,7 @@ def _plain(x: jax.Array, filters: jax.Array, windows: Windows) -> jax.Array:
         windows.stride,
         windows.padding,
         rhs_dilation=windows.dilation,
-        dimension_numbers=("NHWC", "HWIO", "NHWC"),
+        dimension_numbers=xla.dimension_numbers(2, spatial_first=True),
     )
 
 

@@ -1,28 +1,38 @@
-"""Convolution as one matmul over shifted copies of the image."""
+"""Convolution as one matmul over shifted copies of the image: im2col, and two variants of it.
+
+    y[pixel, out] = patches[pixel, (position, in)] @ weight[(position, in), out]
+
+Chellapilla, Puri and Simard (2006), "High Performance Convolutional Neural Networks for Document
+Processing".
+"""
 
 import functools
 
 import jax
 import jax.numpy as jnp
 
-from paddlejax.nn.functional._windows import Windows
+from kernels_pallas._windows import Windows
 
 
 def over_patches(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
-    """With a copy for each kernel position."""
+    """im2col, with a copy of the image for each kernel position."""
     patches = jnp.concatenate(windows.taps(x, 0), -1)
     return _pixelwise(patches, weight.transpose(0, 2, 3, 1).reshape(len(weight), -1).T)
 
 
 def by_filters(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
-    """For few pixels and a large weight, which stays as it lies: moving it would cost the most."""
+    """im2col transposed, `weight @ patches.T`, for few pixels: a large weight is not rearranged."""
     taps = jnp.stack([tap.reshape(-1, x.shape[-1]) for tap in windows.taps(x, 0)])
     patches = taps.transpose(2, 0, 1).reshape(weight[0].size, -1)
     return (weight.reshape(len(weight), -1) @ patches).T.reshape(len(x), *windows.output, -1)
 
 
 def over_rows(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
-    """With a copy for each kernel column, and then a shifted sum over the kernel's rows."""
+    """im2col across the kernel's columns and kn2row, a shifted sum of products, down its rows.
+
+    It makes `kw` copies of the image instead of `kh * kw`. For kn2row see Anderson, Vasudevan,
+    Keane and Gregg (2017), "Low-memory GEMM-based convolution algorithms for deep neural networks".
+    """
     height = windows.kernel[0]
     strips = jnp.concatenate(windows.along(1).taps(x, 0), -1)
     rows = _pixelwise(strips, weight.transpose(3, 1, 2, 0).reshape(-1, height * len(weight)))

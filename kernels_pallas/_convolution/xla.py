@@ -1,12 +1,19 @@
-"""XLA's own convolution, and the gradients of any form."""
+"""XLA's own convolution, and the gradients of any form, by transposing it."""
 
 from collections.abc import Callable
 
 import jax
 
-from paddlejax.nn.functional._windows import Windows
+from kernels_pallas._windows import Windows
 
 Form = Callable[[jax.Array, jax.Array, Windows], jax.Array]
+
+
+def dimension_numbers(rank: int, spatial_first: bool = False) -> jax.lax.ConvDimensionNumbers:
+    """Channels last, with a weight `[out, in, *kernel]` or else `[*kernel, in, out]`."""
+    images = (0, rank + 1, *range(1, rank + 1))
+    weight = (rank + 1, rank, *range(rank)) if spatial_first else tuple(range(rank + 2))
+    return jax.lax.ConvDimensionNumbers(images, weight, images)
 
 
 def output(x: jax.Array, weight: jax.Array, windows: Windows, groups: int = 1) -> jax.Array:
@@ -16,7 +23,7 @@ def output(x: jax.Array, weight: jax.Array, windows: Windows, groups: int = 1) -
         windows.stride,
         windows.padding,
         rhs_dilation=windows.dilation,
-        dimension_numbers=("NHWC", "OIHW", "NHWC"),
+        dimension_numbers=dimension_numbers(windows.rank),
         feature_group_count=groups,
     )
 

@@ -1,7 +1,19 @@
-"""3 x 3 convolution by Winograd's F(2 x 2, 3 x 3): 16 products for 4 pixels, in place of 36.
+"""Winograd's minimal filtering algorithm F(2 x 2, 3 x 3): 16 products for 4 pixels, not 36.
 
-On each tile, `y = A' [(G w G') * (B' x B)] A`. All coefficients are 0, 1 or 1/2, so it rounds about
-as the direct sum does, and a NaN reaches only the outputs that see it. An infinity may give NaN.
+For a 4 x 4 tile `x` of the input and a 3 x 3 filter `w`, the 2 x 2 tile of the output is
+
+    y = A' [(G w G') * (B' x B)] A
+
+    B' = [1  0 -1  0]     G = [ 1    0    0 ]     A' = [1  1  1  0]
+         [0  1  1  0]         [1/2  1/2  1/2]          [0  1 -1 -1]
+         [0 -1  1  0]         [1/2 -1/2  1/2]
+         [0  1  0 -1]         [ 0    0    1 ]
+
+where `'` transposes and `*` is elementwise. Summed over the input channels, that product is 16
+matmuls. Lavin and Gray (2016), "Fast Algorithms for Convolutional Neural Networks".
+
+With such coefficients it rounds about as the direct sum does, whereas F(4 x 4, 3 x 3) has three
+times the error. A NaN reaches only the outputs that see it. An infinity may give NaN.
 """
 
 import math
@@ -11,8 +23,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from paddlejax.nn.functional._conv_forms import chunks
-from paddlejax.nn.functional._windows import Windows
+from kernels_pallas._convolution.cpu import chunks
+from kernels_pallas._windows import Windows
 
 _Line = Sequence[jax.Array]
 _G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]])
@@ -30,12 +42,14 @@ def output(x: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
 
 
 def input_gradient(d_y: jax.Array, weight: jax.Array, windows: Windows) -> jax.Array:
-    """A convolution too, with each filter turned half round."""
+    """The transposed convolution: each filter rotated by 180 degrees, with in and out swapped."""
     filters = _of_weight(_OF_WEIGHT[:, ::-1], weight)
     return _convolved(d_y, filters, "kto,koi->kti", windows.backwards())
 
 
 def weight_gradient(x: jax.Array, d_y: jax.Array, windows: Windows) -> jax.Array:
+    """The transpose in `w` of the formula above: `G' [sum of (A d_y A') * (B' x B)] G`."""
+
     def of_chunk(x: jax.Array, d_y: jax.Array) -> jax.Array:
         d_y = jnp.pad(d_y, [(0, 0), *((0, size % 2) for size in windows.output), (0, 0)])
         tiles = [[d_y[:, row::2, column::2] for column in range(2)] for row in range(2)]
@@ -66,13 +80,13 @@ def _of_weight(matrix: np.ndarray, weight: jax.Array) -> jax.Array:
 
 
 def _of_input(x: jax.Array, windows: Windows) -> jax.Array:
-    """`[16, tiles, channels]`, from tiles of 4 x 4 that overlap by half."""
+    """`B' x B` as `[16, tiles, channels]`, from tiles of 4 x 4 that overlap by half."""
     sides = zip(windows.padding, windows.output, strict=True)
     padded = jnp.pad(
         x, [(0, 0), *((start, end + size % 2) for (start, end), size in sides), (0, 0)]
     )
     padded = jax.lax.optimization_barrier(padded)  # Or each of 64 reads checks for the edge.
-    taps = Windows.of(padded.shape[1:3], 4, 2, 0, "NHWC").taps(padded, 0)
+    taps = Windows.square(padded.shape[1:3], 4, 2).taps(padded, 0)
     tiles = [taps[start : start + 4] for start in range(0, 16, 4)]
     return _stacked(
         _both_ways(lambda d: (d[0] - d[2], d[1] + d[2], d[2] - d[1], d[1] - d[3]), tiles)
@@ -80,6 +94,7 @@ def _of_input(x: jax.Array, windows: Windows) -> jax.Array:
 
 
 def _both_ways(transform: Callable[[_Line], _Line], grid: Sequence[_Line]) -> list[_Line]:
+    """`M grid M'`, where `transform` multiplies a vector by `M`."""
     columns = [transform(column) for column in zip(*map(transform, grid), strict=True)]
     return list(zip(*columns, strict=True))
 

@@ -1,0 +1,1 @@
+"""Forms of an ungrouped two-dimensional convolution that beat XLA's own on a CPU."""
