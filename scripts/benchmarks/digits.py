@@ -10,12 +10,12 @@ from pathlib import Path
 
 import numpy as np
 
-from paddlejax.training.data import datasets, images
+from paddlejax.training.data import datasets
 
 
 def validation_archive(path, seed):
     """The training digits split again, so that tuning never sees the held-out fifth."""
-    train, validation = images.hold_out(datasets.for_training(None).train, seed)
+    train, validation = datasets.hold_out(datasets.for_training(None).train, seed)
     np.savez(
         path,
         x_train=train.pixels,

@@ -1,10 +1,24 @@
 """The arrays that every library gets, and the summaries by which their outputs are compared."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 CLASSES = 10
 LEARNING_RATE, MOMENTUM = 0.001, 0.9
 _SAMPLES = 4096
+
+
+class Settings(NamedTuple):
+    """How a workload runs. All but `precision` are for the fused operations alone."""
+
+    precision: str = "float32"  # Of a matmul's operands on an accelerator; or "tf32", "bfloat16".
+    dtype: str = "float32"
+    implementation: str | None = None
+    interpret: bool = False
+
+
+settings = Settings()  # Those of the present workload. The worker sets them.
 
 
 def normal(*shape, seed=0):
@@ -18,12 +32,12 @@ def batch(size, side):
 
 
 def samples(*arrays):
-    """The same random entries of each array, whatever library made it."""
+    """The same random entries of each array, whatever library made it: `[arrays, samples]`."""
     random = np.random.RandomState(0)
     picks = [
         np.ravel(a)[random.randint(np.size(a), size=_SAMPLES)] for a in map(np.asarray, arrays)
     ]
-    return np.concatenate(picks, dtype=np.float64)
+    return np.stack(picks, dtype=np.float64)
 
 
 def fingerprint(array):

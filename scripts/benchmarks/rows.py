@@ -3,7 +3,10 @@
 import math
 from typing import NamedTuple
 
+from scripts.benchmarks.inputs import Settings
+
 TORCH = ("torch", "torch.compile")
+_FUSED_PEERS = (*TORCH, "plain JAX")
 
 
 class Row(NamedTuple):
@@ -20,10 +23,17 @@ class Row(NamedTuple):
     flops: float = 0
     bytes: float = 0
     growth: float = 10
+    settings: Settings = Settings()
 
 
-COPY = Row("Copy", "limits.copy", (2**26,), (), bytes=8 * 2**26)
-MATMUL = Row("Matmul", "limits.matmul", (2048,), (), flops=2 * 2048**3)
+def copy(values):
+    return Row("Copy", "limits.copy", (values,), (), bytes=8 * values)
+
+
+def limits(platform):
+    """A copy and a matmul that are large enough to show the most that the machine does."""
+    values, side = (2**26, 2048) if platform == "cpu" else (2**28, 8192)
+    return copy(values), Row("Matmul", "limits.matmul", (side,), (), flops=2 * side**3)
 
 
 def _training():
@@ -72,37 +82,66 @@ def _transforms():
         yield Row(title, "transforms.mask", arguments, ("torch",), 1e-7, bytes=5 * 4096**2)
 
 
-def _fused():
-    def sized(name, shape, backward):
-        return f"{name}{' and gradient' * backward}, {' x '.join(map(str, shape))}"
+def _sized(name, shape, backward):
+    return f"{name}{' and gradient' * backward}, {' x '.join(map(str, shape))}"
 
-    peers, scores = (*TORCH, "plain JAX"), (8, 12, 512, 512)
-    for shape, mask, backward in (
-        (scores, "additive", False),
-        (scores, "padding", False),
-        (scores, "causal", False),
-        ((2, 1, 4096, 4096), "causal", False),
-        ((1, 1, 512, 50257), "padding", False),
-        (scores, "additive", True),
-        (scores, "causal", True),
-        ((1, 1, 768, 32768), "padding", True),
+
+def softmax(shape, mask, backward):
+    title = _sized(f"Softmax, {mask} mask", shape, backward)
+    peers = _FUSED_PEERS + ("paddle",) * (mask == "additive")
+    moved = (20 if backward else 8) * math.prod(shape)
+    return Row(title, "fused.softmax", (*shape, mask, backward), peers, bytes=moved)
+
+
+def cross_entropy(shape):
+    title, moved = _sized("Cross-entropy", shape, True), 12 * math.prod(shape)
+    return Row(title, "fused.cross_entropy", shape, (*_FUSED_PEERS, "paddle"), bytes=moved)
+
+
+def linear_cross_entropy(shape):
+    rows, width, classes = shape
+    title = _sized("Linear cross-entropy", shape, True)
+    work = {"flops": 6 * math.prod(shape), "bytes": 12 * width * (rows + classes)}
+    return Row(title, "fused.linear_cross_entropy", shape, _FUSED_PEERS, **work, growth=0.1)
+
+
+def _fused_on_cpu():
+    scores = 8, 12, 512, 512
+    yield softmax(scores, "additive", False)
+    yield softmax(scores, "padding", False)
+    yield softmax(scores, "causal", False)
+    yield softmax((2, 1, 4096, 4096), "causal", False)
+    yield softmax((1, 1, 512, 50257), "padding", False)
+    yield softmax(scores, "additive", True)
+    yield softmax(scores, "causal", True)
+    yield softmax((1, 1, 768, 32768), "padding", True)
+    yield cross_entropy((1024, 32000))
+    yield cross_entropy((1024, 50257))
+
+
+def _fused_on_gpu():
+    """Each reaches a kernel by default, also at a tenth of its size, and far outgrows the cache."""
+    long_rows, scores = (10, 1, 1024, 20480), (10, 16, 1024, 1024)
+    for row in (
+        softmax(long_rows, "additive", False),
+        softmax(long_rows, "padding", False),
+        softmax(scores, "causal", False),
+        softmax((10, 1, 4096, 4096), "causal", False),
+        softmax(long_rows, "additive", True),
+        softmax(scores, "causal", True),
+        softmax((10, 1, 1024, 32768), "padding", True),
+        cross_entropy((10240, 32000)),
+        cross_entropy((10240, 50304)),
     ):
-        yield Row(
-            sized(f"Softmax, {mask} mask", shape, backward),
-            "fused.softmax",
-            (*shape, mask, backward),
-            peers + ("paddle",) * (mask == "additive"),
-            bytes=(20 if backward else 8) * math.prod(shape),
-        )
-    for shape in ((1024, 32000), (1024, 50257)):
-        title, moved = sized("Cross-entropy", shape, True), 12 * math.prod(shape)
-        yield Row(title, "fused.cross_entropy", shape, (*peers, "paddle"), bytes=moved)
+        yield row._replace(growth=0.1)
+
+
+def _fused(platform):
+    yield from _fused_on_gpu() if platform == "gpu" else _fused_on_cpu()
     shape = 2048, 1024, 1024
-    title, flops = sized("Matmul with bias", shape, False), 2 * math.prod(shape)
-    yield Row(title, "fused.matmul_bias", shape, peers, flops=flops)
-    shape = 2000, 512, 32000
-    title, flops = sized("Linear cross-entropy", shape, True), 6 * math.prod(shape)
-    yield Row(title, "fused.linear_cross_entropy", shape, peers, flops=flops, growth=0.1)
+    title, flops = _sized("Matmul with bias", shape, False), 2 * math.prod(shape)
+    yield Row(title, "fused.matmul_bias", shape, _FUSED_PEERS, flops=flops)
+    yield linear_cross_entropy((2000, 512, 32000))
 
 
 def _distributions():
@@ -126,4 +165,25 @@ def _distributions():
         yield Row(title, "distributions.closed_form", arguments, everyone[:3], bytes=4 * values)
 
 
-ROWS = [*_training(), *_models(), *_transforms(), *_fused(), *_distributions(), *_tagging()]
+def for_platform(platform):
+    topics = _training(), _models(), _transforms(), _fused(platform), _distributions(), _tagging()
+    return [row for topic in topics for row in topic]
+
+
+def at_precision(row, precision):
+    """The row on an accelerator, with matmul operands in "float32" or "tf32" in every library.
+
+    Only rows with matmuls get a tolerance of their own. In float32, cuDNN may convolve by
+    Winograd's method or by FFT, which lose more digits than a CPU's direct sums. TF32 keeps ten
+    bits of each operand, and a sample's error reaches several times that rounding.
+    """
+    least = {"float32": 2e-4, "tf32": 16 * 2**-10}[precision] if row.flops else 0
+    settings = row.settings._replace(precision=precision)
+    return row._replace(tolerance=max(row.tolerance, least), settings=settings)
+
+
+def in_bfloat16(row):
+    """A fused operation's row. torch rounds a log-probability near -11 to within 0.03."""
+    settings = row.settings._replace(dtype="bfloat16", precision="bfloat16")
+    title = f"{row.title}, bfloat16"
+    return row._replace(title=title, tolerance=5e-2, bytes=row.bytes / 2, settings=settings)

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 from scripts import environments
-from scripts.benchmarks import report, rows
+from scripts.benchmarks import hub, report, rows
 from scripts.benchmarks.harness import Unavailable, Worker, race
 
 FORMAT_VERSION = 1
@@ -22,30 +22,32 @@ print(json.dumps([jax.__version__, jax.default_backend(), jax.devices()[0].devic
 def measure(row, workers, turns, with_growth):
     """One row of the JSON."""
     contenders = {name: workers[name] for name in (OURS, *row.peers)}
-    libraries = race(contenders, row.workload, row.arguments, row.tolerance, turns)
+    libraries = race(contenders, row, turns)
     result = {"title": row.title, "flops": row.flops, "bytes": row.bytes, "libraries": libraries}
     if with_growth:
         resized = round(row.arguments[0] * row.growth), *row.arguments[1:]
-        other = race({OURS: workers[OURS]}, row.workload, resized, row.tolerance, 1)[OURS]
+        other = race({OURS: workers[OURS]}, row._replace(arguments=resized), 1)[OURS]
         ratio = other["seconds"] / libraries[OURS]["seconds"]
         result["growth"] = ratio if row.growth > 1 else 1 / ratio
     return result
 
 
-def run(chosen, options):
-    # This process stays off the device, which on a TPU serves one at a time.
-    jax, platform, device = json.loads(subprocess.check_output([sys.executable, "-c", _DESCRIBE]))
+def run(chosen, options, jax, platform, device):
+    if any(row.workload in hub.WORKLOADS for row in chosen):
+        hub.stay_offline_if_unreachable()
     names = {OURS, *(peer for row in chosen for peer in row.peers)}
     workers = {name: Worker(name, platform) for name in names}
     try:
-        copy, matmul = (
+        copy, matmul = (_adjusted(row, options, platform) for row in rows.limits(platform))
+        copy_seconds, matmul_seconds = (
             measure(row, workers, options.turns, False)["libraries"][OURS]["seconds"]
-            for row in (rows.COPY, rows.MATMUL)
+            for row in (copy, matmul)
         )
         results = {
             "format_version": FORMAT_VERSION,
             "machine": {"jax": jax, "device": device, "cores": os.cpu_count()},
-            "limits": {"bytes": rows.COPY.bytes / copy, "flops": rows.MATMUL.flops / matmul},
+            "limits": {"bytes": copy.bytes / copy_seconds, "flops": matmul.flops / matmul_seconds},
+            "precision": matmul.settings.precision,
             "rows": [],
             "failed": [],
         }
@@ -66,9 +68,12 @@ def run(chosen, options):
     return results
 
 
-def _adjusted(row, options):
+def _adjusted(row, options, platform):
+    row = row._replace(settings=row.settings._replace(implementation=options.implementation))
+    if platform != "cpu":
+        row = rows.at_precision(row, "tf32" if options.tf32 else "float32")
     if options.bfloat16 and row.workload.startswith("fused."):
-        row = row._replace(title=f"{row.title}, bfloat16", tolerance=5e-2, bytes=row.bytes / 2)
+        row = rows.in_bfloat16(row)
     return row._replace(peers=tuple(peer for peer in row.peers if peer not in options.without))
 
 
@@ -83,12 +88,17 @@ if __name__ == "__main__":
     parser.add_argument("--without", action="append", default=[], metavar="PEER")
     parser.add_argument("--bfloat16", action="store_true", help="for the fused operations")
     parser.add_argument("--implementation", help="their back end, in place of the default")
+    parser.add_argument(
+        "--tf32", action="store_true", help="on a GPU, let every library multiply in TF32"
+    )
     options = parser.parse_args()
-    os.environ["BENCHMARK_DTYPE"] = "bfloat16" * options.bfloat16
-    os.environ["BENCHMARK_IMPLEMENTATION"] = options.implementation or ""
+    # This process stays off the device, which on a TPU serves one at a time.
+    jax, platform, device = json.loads(subprocess.check_output([sys.executable, "-c", _DESCRIBE]))
+    if options.tf32 and platform != "gpu":
+        parser.error("--tf32 needs a GPU")
     chosen = [
-        _adjusted(row, options)
-        for row in rows.ROWS
+        _adjusted(row, options, platform)
+        for row in rows.for_platform(platform)
         if any(
             text.lower() in f"{row.title} {row.workload}".lower() for text in options.only or [""]
         )
@@ -96,7 +106,7 @@ if __name__ == "__main__":
     if not chosen:
         parser.error("no row matches")
     options.out.mkdir(parents=True, exist_ok=True)
-    results = run(chosen, options)
+    results = run(chosen, options, jax, platform, device)
     report.chart(results, options.out / "speed.png")
     print(f"\nWrote speed.json and speed.png to {options.out}")
     sys.exit(f"Failed: {'; '.join(results['failed'])}" if results["failed"] else 0)

@@ -1,13 +1,21 @@
 """That the benchmark times only what agrees, and hides no missing peer."""
 
+import http.server
+import os
+import threading
+
 import pytest
 
-from scripts.benchmarks import harness, report, rows, speed
+from scripts import environments
+from scripts.benchmarks import harness, hub, report, rows, speed
 
 
 class Scripted:
+    platform = "gpu"
+
     def __init__(self, seconds, check=1.0):
-        self.answers = {"prepare": {"check": check}, "time": {"seconds": [seconds]}, "finish": {}}
+        self.answers = {"prepare": {"check": check}, "time": {"seconds": [seconds]}}
+        self.answers["finish"] = {"steps": 1}
 
     def ask(self, command, *_):
         if self.answers["time"]["seconds"] == [None]:
@@ -36,11 +44,47 @@ def test_a_peer_that_disagrees_fails_its_row(check):
         speed.measure(ROW, WORKERS | {"absent": Scripted(1, check)}, 1, with_growth=False)
 
 
+def test_a_large_output_does_not_hide_a_small_one():
+    assert harness.agrees([[11.0001], [3e-5]], [[11.0], [3e-5]], 1e-4)
+    assert not harness.agrees([[11.0], [0.0]], [[11.0], [3e-5]], 1e-4)
+
+
+def test_a_peer_that_cannot_be_installed_is_tried_once(monkeypatch):
+    attempts = []
+
+    def fail(name):
+        attempts.append(name)
+        raise SystemExit
+
+    monkeypatch.setitem(environments.PEERS, "no_such_peer", [])
+    monkeypatch.setattr(environments, "peer", fail)
+    for worker in 2 * [
+        harness.Worker("no_such_peer", "cpu"),
+        harness.Worker("no_such_peer", "cpu"),
+    ]:
+        with pytest.raises(harness.Unavailable, match="pip could not install it"):
+            worker.ask("time")
+    assert attempts == ["no_such_peer"]
+
+
+def test_models_are_downloaded_only_while_the_hub_answers(monkeypatch, capsys):
+    with http.server.HTTPServer(("127.0.0.1", 0), http.server.BaseHTTPRequestHandler) as server:
+        monkeypatch.setattr(
+            os, "environ", {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}"}
+        )
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        hub.stay_offline_if_unreachable()
+        assert "HF_HUB_OFFLINE" not in os.environ
+        hub.stay_offline_if_unreachable(seconds=0.2)  # Nothing serves a second request.
+    assert os.environ["HF_HUB_OFFLINE"] == "1"
+    assert "out of reach" in capsys.readouterr().err
+
+
 def test_real_workers_agree_and_report_what_they_lack():
     workers = {name: harness.Worker(name, "cpu") for name in ("paddlejax", "plain JAX")}
-    results = harness.race(workers, "fused.softmax", (2, 2, 8, 8, "padding", True), 1e-4, 1)
+    results = harness.race(workers, rows.softmax((2, 2, 8, 8), "padding", True), 1)
     assert all(result["compile_seconds"] > result["seconds"] > 0 for result in results.values())
-    results = harness.race(workers, "transforms.mask", (8, 8, -1), 0, 1)
+    results = harness.race(workers, rows.Row("Mask", "transforms.mask", (8, 8, -1), (), 0), 1)
     assert "ModuleNotFoundError" in results["plain JAX"]["missing"]
     for worker in workers.values():
         worker.close()

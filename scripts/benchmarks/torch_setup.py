@@ -12,6 +12,11 @@ def start(platform, compiled):
     _options.update(compiled=compiled, on_gpu=platform == "gpu")
 
 
+def set_precision(precision):
+    """By default torch multiplies matrices in float32 and convolves in TF32."""
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision == "tf32"
+
+
 def compiled(function):
     """`function` itself in the eager worker."""
     if not _options["compiled"]:

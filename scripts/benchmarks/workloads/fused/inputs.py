@@ -1,12 +1,8 @@
 """For each workload: the arrays to differentiate, the others, and the result's cotangent."""
 
-import os
-
 import numpy as np
 
 from scripts.benchmarks.inputs import normal
-
-DTYPE = os.environ.get("BENCHMARK_DTYPE") or "float32"
 
 
 def softmax(batch, heads, queries, keys, mask, backward):

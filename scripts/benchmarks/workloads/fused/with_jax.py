@@ -3,11 +3,14 @@
 import jax
 import jax.numpy as jnp
 
-from scripts.benchmarks.inputs import samples
+from scripts.benchmarks import inputs as common
+from scripts.benchmarks.kernel_calls import count_kernel_calls
 from scripts.benchmarks.workloads.fused import inputs
 
 
-def timed(function, arrays):
+def program(function):
+    """The jitted forward pass, with the backward pass if there is a cotangent."""
+
     def passes(learned, others, cotangent):
         if cotangent is None:
             return [function(*learned, *others)]
@@ -16,11 +19,18 @@ def timed(function, arrays):
         y, cotangent = jax.lax.optimization_barrier((y, cotangent.astype(y.dtype)))
         return [y, *pull_back(cotangent)]
 
-    def placed(array):
-        return jnp.asarray(array, inputs.DTYPE if array.dtype == "float32" else None)
+    return jax.jit(passes)
 
-    compiled, arrays = jax.jit(passes), jax.tree.map(placed, arrays)
-    return lambda: compiled(*arrays), {"check": samples(*compiled(*arrays))}
+
+def timed(function, arrays):
+    def placed(array):
+        return jnp.asarray(array, common.settings.dtype if array.dtype == "float32" else None)
+
+    compiled, arrays = program(function), jax.tree.map(placed, arrays)
+    facts = {"check": common.samples(*compiled(*arrays))}
+    if common.settings.interpret or jax.default_backend() != "cpu":
+        facts["kernel_calls"] = count_kernel_calls(compiled.lower(*arrays))
+    return lambda: compiled(*arrays), facts
 
 
 def softmax(*arguments):

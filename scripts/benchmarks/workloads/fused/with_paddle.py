@@ -2,12 +2,12 @@
 
 import paddle
 
-from scripts.benchmarks.inputs import samples
+from scripts.benchmarks import inputs as common
 from scripts.benchmarks.workloads.fused import inputs
 
 
 def _timed(function, arrays):
-    assert inputs.DTYPE == "float32", "only float32 is set up for Paddle"
+    assert common.settings.dtype == "float32", "only float32 is set up for Paddle"
     (x,), (other,), cotangent = arrays
     x, other = paddle.to_tensor(x, stop_gradient=cotangent is None), paddle.to_tensor(other)
     cotangents = None if cotangent is None else [paddle.to_tensor(cotangent)]
@@ -16,7 +16,7 @@ def _timed(function, arrays):
         y = function(x, other)
         return [y, *(paddle.grad(y, x, cotangents) if cotangents else ())]
 
-    return run, {"check": samples(*(result.numpy() for result in run()))}
+    return run, {"check": common.samples(*(result.numpy() for result in run()))}
 
 
 def softmax(*arguments):

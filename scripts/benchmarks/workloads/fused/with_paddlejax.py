@@ -1,15 +1,15 @@
 import functools
-import os
 
 import kernels_pallas as kernels
 from paddlejax.nn import functional as F
+from scripts.benchmarks import inputs as common
 from scripts.benchmarks.workloads.fused import inputs
 from scripts.benchmarks.workloads.fused.with_jax import timed
 
 
 def _timed(function, arrays):
-    implementation = os.environ.get("BENCHMARK_IMPLEMENTATION") or None
-    return timed(functools.partial(function, implementation=implementation), arrays)
+    options = {name: getattr(common.settings, name) for name in ("implementation", "interpret")}
+    return timed(functools.partial(function, **options), arrays)
 
 
 def softmax(*arguments):

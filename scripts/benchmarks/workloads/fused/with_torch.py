@@ -3,15 +3,16 @@ import functools
 import torch
 from torch.nn import functional as F
 
+from scripts.benchmarks import inputs as common
 from scripts.benchmarks import torch_setup
-from scripts.benchmarks.inputs import samples
 from scripts.benchmarks.workloads.fused import inputs
 
 _losses = functools.partial(F.cross_entropy, reduction="none")
 
 
 def _placed(array):
-    return torch.tensor(array, dtype=getattr(torch, inputs.DTYPE) if array.dtype == "f4" else None)
+    tensor = torch.tensor(array)
+    return tensor.to(getattr(torch, common.settings.dtype)) if array.dtype == "f4" else tensor
 
 
 def _timed(function, arrays):
@@ -23,7 +24,7 @@ def _timed(function, arrays):
         y = function(*learned, *others)
         return [y, *(torch.autograd.grad(y, learned, cotangent) if backward else ())]
 
-    return run, {"check": samples(*(torch_setup.to_numpy(y.float()) for y in run()))}
+    return run, {"check": common.samples(*(torch_setup.to_numpy(y.float()) for y in run()))}
 
 
 def softmax(batch, heads, queries, keys, mask, backward):

@@ -1,0 +1,1 @@
+"""Commands. Without this file, any installed package named `scripts` would hide the folder."""
