@@ -13,8 +13,7 @@ from paddlejax import asp
 from paddlejax._core.tables import table
 from paddlejax.cli._printing import printable
 from paddlejax.io._internal import convert_arrays, flatten_arrays, read_arrays
-from paddlejax.training.errors import UserError
-from paddlejax.training.results.run_folder import weights_file
+from paddlejax.training._internal import UserError, weights_file
 
 # A file does not say which layer an array is from. These are Linear's and Conv2D's, in Paddle.
 _INPUT_AXIS_BY_RANK = {2: 0, 4: 1}

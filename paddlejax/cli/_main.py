@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from paddlejax.cli import _parser, _streams
 from paddlejax.cli._printing import printable
-from paddlejax.training.errors import Stopped, UserError
-from paddlejax.training.settings import Execution, Settings
+from paddlejax.training import _internal as training
+from paddlejax.training._internal import Stopped, UserError, settings
 
 _TRAIN_EXTRA = {"PIL", "grain", "matplotlib", "sklearn", "tqdm"}
 
@@ -30,9 +30,7 @@ def _run(arguments: argparse.Namespace, owns_process: bool) -> int:
     try:
         # A program that calls `main` keeps JAX's settings as it made them.
         if owns_process and arguments.command in ("train", "predict"):
-            from paddlejax.training import compilation_cache
-
-            compilation_cache.enable()
+            training.enable_compilation_cache()
         commands = {"train": _train, "predict": _predict, "inspect": _inspect, "convert": _convert}
         commands[arguments.command](arguments)
         sys.stdout.flush()
@@ -71,9 +69,7 @@ def _fail(message: str) -> int:
 
 
 def _train(arguments: argparse.Namespace) -> None:
-    # Late, so that --help need not wait for JAX.
-    from paddlejax._core.checks import listing
-    from paddlejax.training import jobs
+    from paddlejax._core.checks import listing  # Late, so that --help need not wait for JAX.
 
     def on_resume(step: int, steps: int, is_complete: bool) -> None:
         done = f" The run is finished, and its results are in {arguments.out}." * is_complete
@@ -82,17 +78,17 @@ def _train(arguments: argparse.Namespace) -> None:
     def on_start(classes: Sequence[str]) -> None:
         print(printable(f"{len(classes)} classes: {listing(classes, 20)}"), file=sys.stderr)
 
-    names = [field.name for field in dataclasses.fields(Settings) if field.name != "init"]
-    settings = Settings(**{name: getattr(arguments, name) for name in names})
-    trained = jobs.train(
+    names = [field.name for field in dataclasses.fields(settings.Settings) if field.name != "init"]
+    execution = arguments.shard, arguments.checkpoint_every, arguments.join_timeout
+    trained = training.train(
         arguments.data,
         arguments.out,
-        settings,
+        settings.Settings(**{name: getattr(arguments, name) for name in names}),
         layout=arguments.data_format,
         image_size=arguments.image_size,
         overwrite=arguments.overwrite,
         init=arguments.init,
-        execution=Execution(arguments.shard, arguments.checkpoint_every, arguments.join_timeout),
+        execution=settings.Execution(*execution),
         on_resume=on_resume,
         on_start=on_start,
     )
@@ -113,9 +109,7 @@ def _train(arguments: argparse.Namespace) -> None:
 
 
 def _predict(arguments: argparse.Namespace) -> None:
-    from paddlejax.training import jobs
-
-    predictions = jobs.predict(arguments.run, arguments.data, layout=arguments.data_format)
+    predictions = training.predict(arguments.run, arguments.data, layout=arguments.data_format)
     for source, name, probability in predictions.rows:
         print(f"{printable(source)}\t{printable(name)}\t{probability:.4f}")
     if predictions.accuracy is not None:

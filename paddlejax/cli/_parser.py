@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from paddlejax import __version__
-from paddlejax.training import settings
+from paddlejax.training._internal import settings
 
 _MAX_RUN = 32
 

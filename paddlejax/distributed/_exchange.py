@@ -1,7 +1,8 @@
 """Passing values and errors between hosts. Every process must make the same calls in order."""
 
+import contextlib
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -30,26 +31,36 @@ def gather(value: Any) -> list[Any]:
     return [json.loads(row[8:]) for row in rows]
 
 
-def together(action: Callable[[], Any], errors: Sequence[type[Exception]]) -> list[Any]:
-    """`gather(action())`. If it raises one of `errors` anywhere, every process raises that."""
-    if jax.process_count() == 1:
-        return gather(action())
-    own_error = None
+@contextlib.contextmanager
+def failing_together(errors: Sequence[type[Exception]]) -> Iterator[None]:
+    """If the block raises one of `errors` in any process, it raises that in every process."""
     try:
-        outcome = {"value": action()}
+        yield
     except tuple(errors) as error:
-        kind = next(i for i, kind in enumerate(errors) if isinstance(error, kind))
-        own_error, outcome = error, {"kind": kind, "message": str(error)}
-    outcomes = gather(outcome)
-    for rank, other in enumerate(outcomes):
-        if "kind" in other:
-            raise shared(own_error or errors[other["kind"]](f"Process {rank}: {other['message']}"))
-    return [other["value"] for other in outcomes]
+        _gather_or_raise(error, errors)
+    _gather_or_raise(None, errors)
 
 
 def on_first(action: Callable[[], Any], errors: Sequence[type[Exception]]) -> Any:
     """Run `action` in process 0 only, and give every process its result or its error."""
-    return together(action if jax.process_index() == 0 else lambda: None, errors)[0]
+    try:
+        outcome = action() if jax.process_index() == 0 else None
+    except tuple(errors) as error:
+        outcome = error
+    return _gather_or_raise(outcome, errors)[0]
+
+
+def _gather_or_raise(outcome: Any, errors: Sequence[type[Exception]]) -> list[Any]:
+    """`gather(outcome)`, unless some process's outcome is one of `errors`."""
+    if isinstance(outcome, Exception):
+        kind = next(i for i, kind in enumerate(errors) if isinstance(outcome, kind))
+        gather({"kind": kind, "message": str(outcome)})
+        raise shared(outcome)
+    outcomes = gather({"value": outcome})
+    for rank, other in enumerate(outcomes):
+        if "kind" in other:
+            raise shared(errors[other["kind"]](f"Process {rank}: {other['message']}"))
+    return [other["value"] for other in outcomes]
 
 
 def is_shared(error: BaseException | None) -> bool:

@@ -2,22 +2,22 @@
 
 from paddlejax.distributed._exchange import (
     broadcast,
+    failing_together,
     from_host,
     gather,
     is_shared,
     on_first,
     shared,
     to_host,
-    together,
 )
 
 __all__ = [
     "broadcast",
+    "failing_together",
     "from_host",
     "gather",
     "is_shared",
     "on_first",
     "shared",
     "to_host",
-    "together",
 ]

@@ -50,6 +50,9 @@ def init_parallel_env(*, timeout: float = 120) -> None:
 def get_rank() -> int:
     """This process's number, from 0. Under Paddle's launcher it is known even before joining.
 
+    Returns:
+        A number below `get_world_size()`, which after joining is `jax.process_index()`.
+
     >>> if get_rank() == 0:
     ...     print("Only the first process prints this.")
     Only the first process prints this.
@@ -60,6 +63,9 @@ def get_rank() -> int:
 
 def get_world_size() -> int:
     """The number of processes in the job, each of which may drive several devices.
+
+    Returns:
+        1 for a process that is alone, and after joining `jax.process_count()`.
 
     >>> rows = [0, 1, 2, 3]
     >>> rows[get_rank() :: get_world_size()]  # This process's share. Alone, it has them all.

@@ -15,6 +15,12 @@ def data_mesh(devices: Sequence[Any] | None = None) -> Mesh:
 
     Each process's devices lie together, in order of rank, and so do its rows of a batch.
 
+    Args:
+        devices: JAX devices, from any of the job's processes. Default: `jax.devices()`.
+
+    Returns:
+        A mesh of shape `[devices]`, along which `jit` partitions a program by itself.
+
     >>> data_mesh().axis_names
     ('data',)
     """
@@ -32,6 +38,10 @@ def shard_batch(batch: Any, mesh: Mesh) -> Any:
         batch: A pytree of this process's rows. Every process must pass equally many, and their
             number must be a multiple of its devices. Scalars are replicated.
         mesh: From `data_mesh`, or another with an axis `"data"`, or with a single axis.
+
+    Returns:
+        The same pytree. A leaf `[rows, ...]` becomes `[processes * rows, ...]`, in order of rank,
+        if the mesh's axis spans the processes. No row leaves the process that passed it.
 
     >>> shard_batch({"labels": np.arange(8)}, data_mesh())["labels"].shape
     (8,)

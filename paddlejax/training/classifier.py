@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,9 +9,6 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import models
-from paddlejax.training.data.image_files import ImageFiles
-from paddlejax.training.data.images import PixelRange
-from paddlejax.training.data.stream import stream
 from paddlejax.training.settings import MODELS
 
 _BATCH_PIXELS = 2**19
@@ -27,11 +23,15 @@ class Classifier:
     dtype: str
     classes: tuple[str, ...]
     image_shape: tuple[int, int, int]
-    pixel_range: PixelRange
+    pixel_range: tuple[float, float]
     mean: tuple[float, ...]
     std: tuple[float, ...]
 
     def build(self, seed: int) -> models.ResNet:
+        """A new model, in which each block's last batch norm has a scale of 0.
+
+        See Goyal et al. (2017), "Accurate, Large Minibatch SGD: Training ImageNet in 1 Hour".
+        """
         return models.ResNet(
             depth=MODELS[self.model],
             num_classes=len(self.classes),
@@ -43,6 +43,7 @@ class Classifier:
         )
 
     def normalise(self, pixels: jax.Array) -> jax.Array:
+        """Standardise each channel of `[..., channels]`: `(pixels - mean) / std`."""
         return (pixels - jnp.array(self.mean, jnp.float32)) / jnp.array(self.std, jnp.float32)
 
     def batches(self, images: int, devices: int = 1) -> np.ndarray:
@@ -52,25 +53,7 @@ class Classifier:
         size = devices * min(most, math.ceil(images / devices))
         return np.arange(images + -images % size).reshape(-1, size)
 
-    def likeliest(
-        self, model: models.ResNet, pixels: np.ndarray | ImageFiles
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Each image's class and its probability, with batch norm frozen."""
-        graph, variables = nnx.split(nnx.view(model, use_running_average=True))
-        results = [
-            jax.device_get(_likeliest(self, graph, variables, batch))
-            for batch in stream(pixels, self.batches(len(pixels)) % len(pixels))
-        ]
-        classes, probabilities = (np.concatenate(part) for part in zip(*results, strict=True))
-        return classes[: len(pixels)], probabilities[: len(pixels)]
-
     def classify(self, model: models.ResNet, pixels: jax.Array) -> tuple[jax.Array, jax.Array]:
+        """Each image's likeliest class, and its softmax probability."""
         probabilities = jax.nn.softmax(model(self.normalise(pixels)).astype(jnp.float32))
         return probabilities.argmax(1), probabilities.max(1)
-
-
-@jax.jit(static_argnums=(0, 1))
-def _likeliest(
-    classifier: Classifier, graph: Any, variables: Any, pixels: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    return classifier.classify(nnx.merge(graph, variables), pixels)

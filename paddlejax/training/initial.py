@@ -13,8 +13,8 @@ from paddlejax import io, models
 from paddlejax._core.checks import listing
 from paddlejax.io._internal import read_arrays
 from paddlejax.models._internal import depth_of, resnet_state_from_torch
-from paddlejax.training.errors import UserError
 from paddlejax.training.results.run_folder import weights_file
+from paddlejax.training.runtime.errors import UserError
 from paddlejax.training.settings import MODELS
 
 _STEM = "conv1.weight"

@@ -1,38 +1,47 @@
 """Training from any step to the finish."""
 
 import contextlib
-from collections.abc import Generator
-from dataclasses import dataclass
+import math
+from collections import deque
+from collections.abc import Generator, Iterator, Sequence
 
 import jax
 import numpy as np
 from tqdm import tqdm
 
-from paddlejax import asp, io
+from paddlejax import asp, distributed, io
 from paddlejax._core.paths import PyTree
 from paddlejax.distributed._internal import to_host
-from paddlejax.training.classifier import Classifier
 from paddlejax.training.data.datasets import Dataset
-from paddlejax.training.data.stream import stream
-from paddlejax.training.errors import DivergedError, Stopped
-from paddlejax.training.pacing import Pacer, StopRequested
+from paddlejax.training.data.images import Images, stream
 from paddlejax.training.recipe import Recipe
-from paddlejax.training.results.progress import Keeper, Losses, Progress
+from paddlejax.training.results.progress import Keeper, Progress
+from paddlejax.training.results.report import Outcome
+from paddlejax.training.runtime.errors import DivergedError, Stopped
+from paddlejax.training.runtime.pacing import Pacer, StopRequested
 from paddlejax.training.step import State, Trainer
 
 _STEPS_IN_FLIGHT = 4
+_DIVERGED_LOSS = 1000.0  # Guessing among a million classes costs 14.
 
 
-@dataclass
-class Outcome:
-    """A finished run. The history has the mean loss and held-out accuracy of each epoch."""
+class _Losses:
+    """Reading a loss waits for its step, so a few stay unread to keep the device busy."""
 
-    classifier: Classifier
-    recipe: Recipe
-    weights: dict[str, np.ndarray]
-    pruned: list[str]
-    accuracy: dict[str, float | None]
-    history: list[dict[str, float]]
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
+        self._unread: deque[tuple[int, jax.Array]] = deque()
+
+    def add(self, losses: jax.Array) -> None:
+        self._unread.append((self._progress.step, losses))
+
+    def read(self, leave: int = 0) -> None:
+        while len(self._unread) > leave:
+            step, losses = self._unread.popleft()
+            mean, sum_of_new = jax.device_get(losses).tolist()
+            if not math.isfinite(mean) or mean > _DIVERGED_LOSS:
+                raise DivergedError(f"the loss is {mean:.3g} at step {step}")
+            self._progress.epoch_loss += sum_of_new
 
 
 class Loop:
@@ -49,10 +58,10 @@ class Loop:
     ) -> None:
         self._trainer, self._recipe, self._devices = trainer, trainer.recipe, trainer.devices
         self._dataset, self._keeper = dataset, keeper
-        self._state, self._progress, self._losses = state, progress, Losses(progress)
+        self._state, self._progress, self._losses = state, progress, _Losses(progress)
         self._held_labels = dataset.class_indices(dataset.held_out)
         state_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-        self._pacer = Pacer(self._devices, checkpoint_every, state_bytes)
+        self._pacer = Pacer(self._devices.mesh, checkpoint_every, state_bytes)
         self._saves_early = checkpoint_every is None
 
     def run(self) -> Outcome:
@@ -84,7 +93,7 @@ class Loop:
         ):
             self._catch_up()
             for batch in batches:
-                self._state, losses = self._trainer.step(self._state, *self._devices.place(batch))
+                self._state, losses = self._trainer.step(self._state, *batch)
                 bar.set_description(_phase(recipe, progress.step), refresh=False)
                 progress.step += 1
                 self._losses.add(losses)
@@ -98,8 +107,8 @@ class Loop:
                     bar.set_postfix(progress.history[-1], refresh=False)
                 bar.update()
 
-    def _batches(self) -> Generator[tuple[np.ndarray, np.ndarray], None, None]:
-        """This process's pixels and labels for each step that is still to come."""
+    def _batches(self) -> Generator[PyTree, None, None]:
+        """The pixels and labels for each step that is still to come."""
         settings, train = self._recipe.settings, self._dataset.train
         labels = self._dataset.class_indices(train)
         first_epoch, done = divmod(self._progress.step, self._recipe.steps_per_epoch)
@@ -107,7 +116,19 @@ class Loop:
             if epoch >= first_epoch:
                 own = self._devices.own_columns(batches[done if epoch == first_epoch else 0 :])
                 crop_seed = (settings.seed, epoch) if settings.augment == "crop" else None
-                yield from zip(stream(train.pixels, own, crop_seed), labels[own], strict=True)
+                yield from self._feed(train, own, labels[own], crop_seed)
+
+    def _feed(
+        self,
+        images: Images,
+        indices: np.ndarray,
+        labels: np.ndarray,
+        crop_seed: Sequence[int] | None = None,
+    ) -> Iterator[PyTree]:
+        """The job's batches, from this process's `indices` and `labels`, both `[steps, rows]`."""
+        mesh = self._devices.mesh
+        for batch in zip(stream(images.pixels, indices, crop_seed), labels, strict=True):
+            yield batch if mesh is None else distributed.shard_batch(batch, mesh)
 
     def _save(self) -> None:
         self._losses.read()  # A state that has diverged must not replace a sound checkpoint.
@@ -136,8 +157,8 @@ class Loop:
         indices = own % len(held_out)
         labels = np.where(own < len(held_out), self._held_labels[indices], -1)
         counts = []
-        for batch in zip(stream(held_out.pixels, indices), labels, strict=True):
-            counts.append(self._trainer.score(params, batch_stats, *devices.place(batch)))
+        for batch in self._feed(held_out, indices, labels):
+            counts.append(self._trainer.score(params, batch_stats, *batch))
             jax.block_until_ready(counts[-1 - _STEPS_IN_FLIGHT : -_STEPS_IN_FLIGHT])
             self._pacer.poll(self._progress.step, counts[-1])
         right, not_finite = np.sum(jax.device_get(counts), axis=0)
@@ -157,9 +178,7 @@ class Loop:
         }
         weights = io.state_dict(trainer.model(*jax.tree.map(to_host, averages)))
         pruned = list(asp.get_masks(self._state.opt_state)) if is_sparse else []
-        return Outcome(
-            trainer.classifier, self._recipe, weights, pruned, accuracy, progress.history
-        )
+        return Outcome(weights, pruned, accuracy, progress.history)
 
 
 def _phase(recipe: Recipe, step: int) -> str:

@@ -25,7 +25,11 @@ _AVERAGING_RATE = 0.1
 
 @dataclass(frozen=True)
 class Recipe:
-    """Half the steps are dense. The rest fine-tune the pruned model, and the last are averaged."""
+    """Half the steps are dense. The rest fine-tune the pruned model, and the last are averaged.
+
+    Training dense, pruning once by magnitude and retraining under that mask is from Mishra et al.
+    (2021), "Accelerating Sparse Deep Neural Networks". The shares of the phases are ours.
+    """
 
     settings: Settings
     batch_size: int
@@ -34,6 +38,13 @@ class Recipe:
 
     @classmethod
     def of(cls, settings: Settings, images: int) -> "Recipe":
+        """Choose what `settings` leaves open, for this many training images.
+
+        The peak rate follows square-root scaling, from Krizhevsky (2014), "One weird trick for
+        parallelizing convolutional neural networks":
+
+            peak = (0.02 if pretrained else 0.1) * sqrt(batch_size / 64)
+        """
         usual = min(_FULL_BATCH, max(_MIN_BATCH, images // _MIN_STEPS_PER_EPOCH))
         most = images if settings.epochs > 1 else math.ceil(images / 2)  # A step for each phase.
         batch_size = min(settings.batch_size or usual, most)
@@ -78,11 +89,27 @@ class Recipe:
 
     @property
     def statistics_momentum(self) -> float:
-        """Paddle's, unless batch norm would then remember more than a window of a short run."""
+        """The decay `m` of batch norm's moving averages, whose memory is `1 / (1 - m)` steps.
+
+        It is Paddle's 0.9, unless that would remember more than a window of a short run.
+        """
         return min(0.9, 1 - 1 / self.window)
 
     def schedule(self) -> optax.Schedule:
-        """Down to zero for a fair dense score, then to a floor that keeps the weights moving."""
+        """Linear warm-up, then cosine annealing with one warm restart where the model is pruned.
+
+        With `c(x) = (1 + cos(pi * min(x, 1))) / 2`, `D` dense steps, `W = D // 10`, and averaging
+        from step `A`, the rate at step `t` is the peak times:
+
+            t / W                               if t < W
+            c((t - W) / (D - W))                if t < D
+            0.1 + 0.4 * c((t - D) / (A - D))    otherwise
+
+        It falls to zero for a fair dense score, and later to a floor that keeps the averaged
+        weights moving. See Goyal et al. (2017), "Accurate, Large Minibatch SGD: Training ImageNet
+        in 1 Hour", and Loshchilov and Hutter (2017), "SGDR: Stochastic Gradient Descent with Warm
+        Restarts".
+        """
         peak, warm_up = self.learning_rate, int(self.dense_steps * _WARM_UP_SHARE)
         dense = optax.warmup_cosine_decay_schedule(0, peak, warm_up, max(1, self.dense_steps))
         fine_tuning = optax.cosine_decay_schedule(
@@ -93,11 +120,21 @@ class Recipe:
         return optax.join_schedules([dense, fine_tuning], [self.dense_steps])
 
     def average(self) -> optax.GradientTransformation:
+        """Stochastic weight averaging: the mean of the iterates after `averaging_start`.
+
+        See Izmailov et al. (2018), "Averaging Weights Leads to Wider Optima and Better
+        Generalization". They recompute batch norm's statistics; here those are averaged too.
+        """
         return optimizer.model_average(
             0.0, min_average_window=self.window, max_average_window=self.window
         )
 
     def optimizer(self) -> optax.GradientTransformation:
+        """Nesterov momentum on float32 master weights, with L2 decay of all but the vectors.
+
+        Gradients are first clipped by their global norm, `g * min(1, 2 / |g|)`, as in Pascanu,
+        Mikolov and Bengio (2013), "On the difficulty of training recurrent neural networks".
+        """
         settings = self.settings
         tx = optimizer.momentum(
             self.schedule(),

@@ -10,11 +10,11 @@ from flax import nnx
 from paddlejax import models, optimizer
 from paddlejax._core.paths import PyTree
 from paddlejax.nn import functional as F
-from paddlejax.training.augment import augment
 from paddlejax.training.classifier import Classifier
-from paddlejax.training.devices import Devices
+from paddlejax.training.data.augment import augment
 from paddlejax.training.initial import Start
 from paddlejax.training.recipe import Recipe
+from paddlejax.training.runtime.devices import Devices
 
 
 class State(NamedTuple):
@@ -44,7 +44,13 @@ class Trainer:
     """`step(state, pixels, labels)` consumes `state`, and returns the next one and two losses.
 
     Those are the batch's mean, and the sum over the images that are new in this epoch. Arrays are
-    global, so batch norm and all sums cover every device.
+    global, so batch norm and all sums cover every device. `pixels` is `[rows, height, width,
+    channels]` and `labels` is `[rows]`, for the recipe's batch size padded to split over `devices`.
+
+    The loss is cross entropy with label smoothing `e` over `k` classes, from Szegedy et al. (2016),
+    "Rethinking the Inception Architecture for Computer Vision":
+
+        loss = -(1 - e) * log p[label] - e / k * sum(log p)
     """
 
     def __init__(

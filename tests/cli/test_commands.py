@@ -9,8 +9,10 @@ from PIL import Image
 
 from paddlejax import asp
 from tests.cli.commands import refusal, run
-from tests.support.helpers import ROOT, run_python
-from tests.training.runs import contents
+from tests.support import processes
+from tests.support.helpers import COMPILATION_CACHE, ROOT, run_python
+from tests.training.one_block import one_block
+from tests.training.runs import PLAIN, contents
 
 
 def metrics_in(folder):
@@ -22,8 +24,9 @@ def digits(tmp_path_factory):
     """A short run of the main job, as a real process outside the checkout."""
     home = tmp_path_factory.mktemp("digits")
     command = [sys.executable, "-m", "paddlejax", "train", "--out", "run", "--epochs", "8"]
+    variables = processes.environment(cache=COMPILATION_CACHE)
     return home / "run", subprocess.run(
-        command, cwd=home, capture_output=True, text=True, check=True
+        command, cwd=home, env=variables, capture_output=True, text=True, check=True
     )
 
 
@@ -92,6 +95,7 @@ def test_an_earlier_release_s_results_are_kept(tmp_path):
 
 @pytest.fixture
 def colours(tmp_path):
+    """Two classes that a model of one block tells apart, and that model."""
     random = np.random.default_rng(0)
     for name, colour in {"=red\t$x$": (200, 30, 30), "blå": (30, 30, 200)}.items():
         (tmp_path / "data" / name).mkdir(parents=True)
@@ -100,7 +104,8 @@ def colours(tmp_path):
             Image.fromarray(pixels).save(
                 tmp_path / "data" / name / f"{i}.{'JPG' if i % 3 else 'png'}"
             )
-    return tmp_path / "data"
+    with one_block():
+        yield tmp_path / "data"
 
 
 def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
@@ -115,19 +120,17 @@ def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
 
 
 def test_another_model_without_pruning(colours, tmp_path):
-    options = ["--model", "resnet18", "--sparsity", "none", "--epochs", 1]
+    options = ["--model", "resnet18", *PLAIN, "--epochs", 1]
     assert run("train", colours, "--out", tmp_path, *options)[0] == 0
     metrics = metrics_in(tmp_path)
     assert (metrics["accuracy"]["sparse"], metrics["pruned"]) == (None, [])
     assert metrics["density"] > 0.999
-    assert safetensors.numpy.load_file(tmp_path / "model.safetensors")["fc.weight"].shape == (
-        512,
-        2,
-    )
+    weights = safetensors.numpy.load_file(tmp_path / "model.safetensors")
+    assert (weights["conv1.weight"].shape, weights["fc.weight"].shape) == ((64, 3, 7, 7), (64, 2))
 
 
 def test_divergence_is_named_and_leaves_nothing(colours, tmp_path):
-    message = refusal("train", colours, "--out", tmp_path / "run", "--learning-rate", 1e9)
+    message = refusal("train", colours, "--out", tmp_path / "run", *PLAIN, "--learning-rate", 1e9)
     assert "diverged" in message
     assert "--learning-rate" in message
     assert not (tmp_path / "run").exists()
@@ -155,6 +158,15 @@ def test_mistakes_exit_2_with_one_message(arguments, message, tmp_path, monkeypa
     (tmp_path / "model.safetensors").write_text("no weights")
     assert message in refusal(*arguments)
     assert not (tmp_path / "run").exists()
+
+
+def test_help_and_mistakes_in_the_arguments_load_no_jax():
+    output = run_python("""
+        import sys
+        from tests.cli.commands import run
+        print(run("train", "--help")[0], run("train", "--epochs", 0)[0], "jax" in sys.modules)
+    """)
+    assert output == "0 2 False"
 
 
 def test_a_missing_extra_is_named(tmp_path):

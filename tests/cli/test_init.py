@@ -1,5 +1,6 @@
 """`train --init`."""
 
+import functools
 import json
 
 import numpy as np
@@ -9,19 +10,25 @@ from flax import nnx
 
 from paddlejax import io, models
 from paddlejax.training.data import datasets
-from paddlejax.training.errors import UserError
 from paddlejax.training.initial import Start
-from tests.cli.commands import refusal, run
-from tests.support.helpers import ROOT
+from paddlejax.training.runtime.errors import UserError
+from tests.cli.commands import refusal
+from tests.support import processes
+from tests.support.helpers import COMPILATION_CACHE, ROOT
 
 TRAINED = ROOT / "tests/formats/model-v1.safetensors"
 WEIGHTS = safetensors.numpy.load_file(TRAINED)
 
 
-def loaded(path, classes=10, channels=1):
-    model = nnx.eval_shape(
+@functools.cache
+def blank(classes, channels):
+    return nnx.eval_shape(
         lambda: models.resnet20(num_classes=classes, in_channels=channels, rngs=nnx.Rngs(0))
     )
+
+
+def loaded(path, classes=10, channels=1):
+    model = nnx.clone(blank(classes, channels))
     io.set_state_dict(model.fc, {"weight": np.ones((64, classes)), "bias": np.ones(classes)})
     Start.read(path, None).load_into(model)
     return io.state_dict(model)
@@ -68,10 +75,11 @@ def test_a_trained_model_learns_new_classes_at_once_and_is_written_for_paddle(tm
     digits = datasets.digits()
     np.savez(tmp_path / "data.npz", images=digits.pixels, labels=digits.labels.astype(int) % 3)
     out = tmp_path / "run"
-    status, _, err = run(
-        "train", tmp_path / "data.npz", "--out", out, "--epochs=1", "--init", TRAINED
+    train = ["train", tmp_path / "data.npz", "--out", out, "--epochs=1", "--init", TRAINED]
+    [result] = processes.run_job(
+        ["-m", "paddlejax", *train], cache=COMPILATION_CACHE, **processes.UNOPTIMIZED
     )
-    assert (status, "fc starts afresh" in err) == (0, True)
+    assert "fc starts afresh" in result.stderr
     assert json.loads((out / "metrics.json").read_text())["accuracy"]["averaged"] > 0.9
     written = safetensors.numpy.load_file(out / "model.safetensors")
     np.testing.assert_equal(io.load(out / "model.pdparams"), written)

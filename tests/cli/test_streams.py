@@ -9,7 +9,7 @@ import pytest
 from tqdm import tqdm
 
 from paddlejax.cli import _main, main
-from paddlejax.training.errors import Stopped, UserError
+from paddlejax.training.runtime.errors import Stopped, UserError
 from tests.cli.commands import refusal
 from tests.support import processes
 from tests.training import runs
@@ -59,10 +59,10 @@ def test_a_broken_pipe_is_a_success_only_where_printing_is_the_job(monkeypatch):
 
 def test_a_signal_that_also_ends_tee_saves_the_run(tmp_path):
     data, out = runs.make_folder(tmp_path / "data", 30), tmp_path / "run"
-    options = ["--out", out, "--epochs", "100000", "--checkpoint-every", "10000000"]
+    options = ["--out", out, "--epochs", "100000", "--checkpoint-every", "10000000", *runs.PLAIN]
     with subprocess.Popen(
         [sys.executable, *runs.ONE_BLOCK, "paddlejax", "train", data, *options],
-        env=processes.environment(cache=tmp_path / "cache"),
+        env=processes.environment(**processes.UNOPTIMIZED),
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         text=True,

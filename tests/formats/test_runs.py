@@ -9,10 +9,9 @@ import numpy as np
 import pytest
 
 from paddlejax import io
-from paddlejax.models import _resnet
-from paddlejax.training import jobs
 from paddlejax.training.settings import Settings
-from tests.training.one_block import DEPTHS
+from paddlejax.training.train import train
+from tests.training.one_block import one_block
 
 HERE = Path(__file__).parent
 
@@ -25,14 +24,13 @@ def test_checkpoint_version_1_resumes(tmp_path):
     assert state["key"] == jax.random.key(5)
 
 
-def test_run_folder_version_1_resumes(tmp_path, monkeypatch):
+def test_run_folder_version_1_resumes(tmp_path):
     """The sample is two epochs on the digits with a model of one block, stopped part-way."""
 
     def stop_there(step, steps, is_complete):
         raise InterruptedError(f"{step} of {steps}, complete: {is_complete}")
 
-    monkeypatch.setattr(_resnet, "_DEPTHS", DEPTHS)
     out = shutil.copytree(HERE / "run-v1", tmp_path / "copy")
     options = {"layout": None, "image_size": None, "overwrite": False, "on_resume": stop_there}
-    with pytest.raises(InterruptedError, match="30 of 46, complete: False"):
-        jobs.train(None, out, Settings(epochs=2), **options)
+    with one_block(), pytest.raises(InterruptedError, match="30 of 46, complete: False"):
+        train(None, out, Settings(epochs=2), **options)

@@ -13,16 +13,15 @@ import safetensors.numpy
 from flax import serialization
 
 from paddlejax import asp, optimizer
-from paddlejax.training import jobs
-from paddlejax.training.errors import UserError
-from paddlejax.training.results import model_file
+from paddlejax.training.predict import predict
+from paddlejax.training.runtime.errors import UserError
 
 HERE = Path(__file__).parent
 
 
 def test_model_version_1_scores_what_its_metrics_say():
     metrics = json.loads((HERE / "metrics-v1.json").read_text())
-    predictions = jobs.predict(HERE / "model-v1.safetensors", None, layout=None)
+    predictions = predict(HERE / "model-v1.safetensors", None, layout=None)
     assert predictions.accuracy == metrics["accuracy"]["averaged"] > 0.9
 
 
@@ -33,7 +32,7 @@ def test_model_version_1_scores_what_its_metrics_say():
 def test_a_later_or_foreign_model_file_says_so(tmp_path, metadata, message):
     safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / "model.safetensors", metadata)
     with pytest.raises(UserError, match=message):
-        model_file.load(tmp_path)
+        predict(tmp_path, None, layout=None)
 
 
 TX = optimizer.master_weights(
@@ -45,20 +44,22 @@ TX = optimizer.master_weights(
 )
 
 
-def trained(steps, carry=None):
-    params = {"fc": {"kernel": jnp.arange(8, dtype=jnp.bfloat16).reshape(4, 2)}}
-    grads = jax.tree.map(jnp.sin, params)
+PARAMS = {"fc": {"kernel": np.arange(8).astype(jnp.bfloat16).reshape(4, 2)}}
 
+
+@jax.jit
+def trained(steps, carry, grads):
     def step(_, carry):
         updates, state = TX.update(grads, carry[1], carry[0])
         return optax.apply_updates(carry[0], updates), state
 
-    return jax.lax.fori_loop(0, steps, step, carry or (params, TX.init(params)))
+    return jax.lax.fori_loop(0, steps, step, carry)
 
 
 def test_optimizer_state_version_1_carries_on():
     """The sample holds 90 steps, so each of the average's three sums is in use."""
-    stored = serialization.from_bytes(trained(0), (HERE / "optimizer-v1.msgpack").read_bytes())
-    resumed, straight = trained(5, stored), trained(95)
+    start, grads = (PARAMS, jax.jit(TX.init)(PARAMS)), jax.tree.map(jnp.sin, PARAMS)
+    stored = serialization.from_bytes(start, (HERE / "optimizer-v1.msgpack").read_bytes())
+    resumed, straight = trained(5, stored, grads), trained(95, start, grads)
     chex.assert_trees_all_close(resumed, straight, rtol=1e-6)
     chex.assert_trees_all_equal(*(optimizer.averaged_params(s, p) for p, s in (resumed, straight)))

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 
 from paddlejax import distributed
-from paddlejax.training.devices import Devices
 from paddlejax.training.recipe import Recipe
+from paddlejax.training.runtime.devices import Devices
 from paddlejax.training.settings import Settings
 from paddlejax.training.step import Trainer
 

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
+# For a program that is compiled once and barely runs. It spares LLVM's passes, not XLA's own.
+UNOPTIMIZED = {"JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
 _LAUNCHERS = ("PADDLE_", "PADDLEJAX_CLUSTER", "MASTER_", "SLURM_", "OMPI_", "TPU_", "MEGASCALE_")
 
 

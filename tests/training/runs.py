@@ -7,11 +7,11 @@ import time
 import numpy as np
 from PIL import Image
 
-from paddlejax.io._checkpoints.files import steps_in
+from paddlejax.io._internal import checkpoint_steps
 from tests.support import processes
 
-WHOLE_MODEL = ["-m"]
 ONE_BLOCK = ["-m", "tests.training.one_block"]
+PLAIN = ["--sparsity", "none", "--augment", "none"]  # The least to compile.
 
 
 def make_folder(root, count, side=8, classes=3):
@@ -39,7 +39,7 @@ def outcome(out):
 
 
 def newest_step(out):
-    return max(steps_in(out / "checkpoints"), default=0)
+    return max(checkpoint_steps(out / "checkpoints"), default=0)
 
 
 def resumed_step(stdout):

@@ -1,20 +1,22 @@
-"""Take ten steps on all of this job's devices, pruned from the first and resumed after the fifth.
+"""Take ten steps on this job's devices, pruned from the first and resumed after the fifth.
 
-Arguments: a file to save the state to, the batch size, and `shard` to split the state.
+Arguments: a folder, the batch size, and layouts such as `4`, or `8-shard` to split the state over
+eight devices. The state of each layout is saved in the folder, as `4.npz` or `8-shard.npz`.
 """
 
 import sys
 import tempfile
+from pathlib import Path
 
 import jax
 import numpy as np
 
 from paddlejax import asp, distributed, io, optimizer
 from paddlejax._core.paths import leaves_by_path
-from paddlejax.distributed._exchange import to_host
+from paddlejax.distributed._internal import to_host
 from paddlejax.training.classifier import Classifier
-from paddlejax.training.devices import Devices
 from paddlejax.training.recipe import Recipe
+from paddlejax.training.runtime.devices import Devices
 from paddlejax.training.settings import Settings
 from paddlejax.training.step import Trainer
 
@@ -34,20 +36,24 @@ def resumed(trainer, state):
         return checkpoints.resume(trainer.abstract_checkpoint())[0].from_checkpoint()
 
 
-def ten_steps(batch_size, shard):
-    """The arrays by name, and how many rows of the last layer's mask one device holds."""
-    random = np.random.default_rng(0)
-    labels = random.integers(0, 3, 5 * batch_size - 3, np.int32)
-    pixels = random.normal(labels[:, None, None, None] / 4, 1, (len(labels), 8, 8, 3)).astype("f")
+def trainer_for(batch_size, devices=None):
+    """Of two epochs of five steps, the last of which is three images short."""
     classifier = Classifier("resnet20", "float32", tuple("abc"), (8, 8, 3), (0, 1), (0,), (1,))
     settings = Settings(epochs=2, batch_size=batch_size, augment="flip")
-    recipe = PrunedAtOnce.of(settings, len(labels))
-    devices = Devices(distributed.data_mesh(), shard=shard)
-    trainer = Trainer(classifier, recipe, devices)
+    return Trainer(classifier, PrunedAtOnce.of(settings, 5 * batch_size - 3), devices)
+
+
+def ten_steps(trainer):
+    """The arrays by name, and how many rows of the last layer's mask one device holds."""
+    recipe, devices, random = trainer.recipe, trainer.devices, np.random.default_rng(0)
+    labels = random.integers(0, 3, recipe.images, np.int32)
+    pixels = random.normal(labels[:, None, None, None] / 4, 1, (len(labels), 8, 8, 3)).astype("f")
     state, losses = trainer.state_of(trainer.initial_model()), []
     initial = signature(state)
     for batch in devices.own_columns(np.concatenate(list(recipe.epochs()))):
-        state, loss = trainer.step(state, *devices.place((pixels[batch], labels[batch])))
+        rows = pixels[batch], labels[batch]
+        rows = rows if devices.mesh is None else distributed.shard_batch(rows, devices.mesh)
+        state, loss = trainer.step(state, *rows)
         losses.append(np.asarray(loss))
         assert signature(state) == initial
         if len(losses) == 5:
@@ -59,7 +65,7 @@ def ten_steps(batch_size, shard):
     averaged = jax.jit(optimizer.averaged_params)(state.opt_state, state.params)
     arrays = {"params": state.params, "stats": state.batch_stats, "averaged": averaged}
     arrays = leaves_by_path(jax.tree.map(to_host, {**arrays, "masks": masks}))
-    means = np.array(losses) / [1, batch_size]
+    means = np.array(losses) / [1, recipe.batch_size]
     return {**arrays, "losses": means}, len(masks["fc.weight"].addressable_data(0))
 
 
@@ -79,6 +85,10 @@ def difference(found, expected):
 
 if __name__ == "__main__":
     distributed.init_parallel_env()
-    arrays, own_rows = ten_steps(int(sys.argv[2]), "shard" in sys.argv[3:])
-    if distributed.get_rank() == 0:
-        np.savez(sys.argv[1], **arrays, own_rows=own_rows)
+    folder, batch_size, *layouts = sys.argv[1:]
+    for layout in layouts:
+        count, _, shard = layout.partition("-")
+        devices = Devices(distributed.data_mesh(jax.devices()[: int(count)]), shard=bool(shard))
+        arrays, own_rows = ten_steps(trainer_for(int(batch_size), devices))
+        if distributed.get_rank() == 0:
+            np.savez(Path(folder, f"{layout}.npz"), **arrays, own_rows=own_rows)

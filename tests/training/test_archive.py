@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from paddlejax.training.data import datasets, images
-from paddlejax.training.errors import UserError
+from paddlejax.training.runtime.errors import UserError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (10, 6, 5, 3), np.uint8)
 LABELS = np.arange(10) % 2

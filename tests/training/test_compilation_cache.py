@@ -1,3 +1,4 @@
+from tests.support import processes
 from tests.support.helpers import ROOT, run_python
 
 PREDICT = f"""
@@ -13,7 +14,8 @@ PREDICT = f"""
 
 
 def test_a_second_run_compiles_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    for name, value in {"XDG_CACHE_HOME": str(tmp_path), **processes.UNOPTIMIZED}.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.delenv("JAX_COMPILATION_CACHE_DIR", raising=False)
     assert "misses" in run_python(PREDICT, cache=None)
     assert run_python(PREDICT, cache=None) == "['hits']"

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image
 
-from paddlejax.training.data import datasets, image_files, images
-from paddlejax.training.errors import UserError
+from paddlejax.training.data import datasets, decoding, images
+from paddlejax.training.runtime.errors import UserError
 
 UPRIGHT = np.repeat(np.repeat(np.uint8([[0, 80, 160], [240, 120, 40]]), 8, 0), 8, 1)
 
@@ -43,7 +43,7 @@ def test_every_mode_reads_as_the_same_picture(tmp_path, mode, suffix):
     image = Image.fromarray(deep[mode]) if mode in deep else Image.fromarray(UPRIGHT).convert(mode)
     image.save(file := tmp_path / f"x.{suffix}", quality=100, lossless=True)
     for channels in (1, 3):
-        pixels = image_files.decode([file], (16, 24, channels))[0]
+        pixels = decoding.decode([file], (16, 24, channels))[0]
         assert abs(pixels.astype(int) - UPRIGHT[..., None]).max() <= 1
 
 
@@ -56,20 +56,20 @@ def test_exif_rotation_is_undone(tmp_path, suffix, orientation, turns):
     Image.fromarray(np.rot90(UPRIGHT, turns)).convert("RGB").save(
         file, exif=exif, **({} if suffix == "tif" else {"quality": 100, "lossless": True})
     )
-    assert image_files.typical_size([file], 224) == UPRIGHT.shape
-    assert abs(image_files.decode([file], (16, 24, 1))[0, ..., 0].astype(int) - UPRIGHT).max() <= 1
+    assert decoding.typical_size([file], 224) == UPRIGHT.shape
+    assert abs(decoding.decode([file], (16, 24, 1))[0, ..., 0].astype(int) - UPRIGHT).max() <= 1
 
 
 def test_transparency_is_white(tmp_path):
     Image.new("RGBA", (2, 2), (0, 0, 0, 0)).save(tmp_path / "x.png")
-    assert (image_files.decode([tmp_path / "x.png"], (2, 2, 3)) == 255).all()
+    assert (decoding.decode([tmp_path / "x.png"], (2, 2, 3)) == 255).all()
 
 
 def test_mixed_sizes_take_the_median_or_the_size_asked_for(folder):
     make(folder, "a/large.png", size=(500, 900))
     assert datasets.for_training(folder).train.pixels.shape[1:] == (4, 6, 3)
     assert datasets.for_training(folder, image_size=9).train.pixels.shape[1:] == (9, 9, 3)
-    assert image_files.typical_size([folder / "a/large.png"], 90) == (90, 50)
+    assert decoding.typical_size([folder / "a/large.png"], 90) == (90, 50)
 
 
 def test_stray_files_are_passed_over(folder, caplog):
@@ -199,7 +199,7 @@ def test_files_are_scaled_to_the_range_that_the_model_knows(tmp_path):
 
 
 def test_the_held_out_digits_are_a_fixed_fifth_of_each_class():
-    train, held_out = images.hold_out(datasets.digits())
+    train, held_out = datasets.hold_out(datasets.digits())
     assert (len(train), len(held_out)) == (1438, 359)
     assert not set(train.sources) & set(held_out.sources)
     assert set(np.unique(held_out.labels, return_counts=True)[1]) <= {35, 36, 37}

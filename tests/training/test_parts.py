@@ -1,35 +1,55 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlejax import optimizer
-from paddlejax.training.augment import augment
-from paddlejax.training.errors import UserError
+from paddlejax.training.data.augment import augment
 from paddlejax.training.recipe import Recipe
 from paddlejax.training.results import run_folder
+from paddlejax.training.runtime.errors import UserError
 from paddlejax.training.settings import Settings
 from tests.support.helpers import trajectory
 
+recipes = st.builds(Recipe.of, st.builds(Settings, epochs=st.integers(1, 12)), st.integers(2, 900))
 
-@given(st.integers(1, 12), st.integers(2, 900))
-def test_the_average_covers_the_steps_that_the_recipe_says(epochs, images):
-    recipe = Recipe.of(Settings(epochs=epochs), images)
+
+@given(recipes)
+def test_the_average_covers_the_steps_that_the_recipe_says(recipe):
     assert 0 < recipe.dense_steps <= recipe.averaging_start < recipe.steps
-    rates = jax.vmap(recipe.schedule())(jnp.arange(recipe.steps))
-    assert 0 <= rates.min() <= rates.max() <= recipe.learning_rate * 1.0001
-    _, state = trajectory(recipe.average(), jnp.zeros(()), jnp.ones(recipe.steps))
+
+    @jax.jit
+    def average(start, updates):
+        return optimizer.averaged_params(trajectory(recipe.average(), start, updates)[1], start)
+
     middle = (recipe.averaging_start + 1 + recipe.steps) / 2
-    assert optimizer.averaged_params(state, 0.0) == pytest.approx(middle)
+    assert float(average(np.float32(0), np.ones(recipe.steps, "f"))) == pytest.approx(middle)
+
+
+@given(recipes)
+def test_the_schedule_follows_its_equation(recipe):
+    def cosine(step, start, end):
+        return (1 + np.cos(np.pi * np.minimum((step - start) / max(1, end - start), 1))) / 2
+
+    steps, dense = np.arange(200) % recipe.steps, recipe.dense_steps  # One shape compiles once.
+    warm_up = dense // 10
+    expected = np.select(
+        [steps < warm_up, steps < dense],
+        [steps / max(1, warm_up), cosine(steps, warm_up, dense)],
+        0.1 + 0.4 * cosine(steps, dense, recipe.averaging_start),
+    )
+    rates = np.asarray(recipe.schedule()(jax.device_put(steps))) / recipe.learning_rate
+    assert 0 <= rates.min() <= rates.max() <= 1.0001
+    np.testing.assert_allclose(rates, expected, atol=1e-6)
 
 
 def test_augmentation_shifts_within_an_eighth_and_flips_on_request():
-    dots = jnp.zeros((500, 16, 32, 1)).at[:, 8, 8].set(1)
+    dots = np.zeros((500, 16, 32, 1), "f")
+    dots[:, 8, 8] = 1
 
     def centres(kind):
-        moved = augment(jax.random.key(0), dots, kind)[..., 0]
+        moved = np.asarray(jax.jit(lambda x: augment(jax.random.key(0), x, kind))(dots))[..., 0]
         return moved.sum(2) @ np.arange(16) - 8, moved.sum(1) @ np.arange(32) - 8
 
     assert not np.any(centres("none"))

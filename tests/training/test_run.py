@@ -4,9 +4,9 @@ import contextlib
 
 import pytest
 
-from paddlejax.training.errors import UserError
 from paddlejax.training.results.run import Run
 from paddlejax.training.results.run_folder import RUN_FILES
+from paddlejax.training.runtime.errors import UserError
 from tests.training.runs import contents
 
 FACTS = {"steps": 10, "asked": {}, "chosen": {}, "survey": {}}

@@ -1,20 +1,15 @@
 import time
 from pathlib import Path
 
-import jax
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
-from paddlejax.training.classifier import Classifier
-from paddlejax.training.data import datasets, folders, image_files, survey
-from paddlejax.training.data.stream import stream
-from paddlejax.training.errors import UserError
-from paddlejax.training.recipe import Recipe
-from paddlejax.training.settings import Settings
-from paddlejax.training.step import Trainer
+from paddlejax.training.data import datasets, decoding, folders, survey
+from paddlejax.training.data.images import stream
+from paddlejax.training.runtime.errors import UserError
 from tests.training.runs import make_folder
 
 
@@ -38,7 +33,7 @@ def test_batches_and_statistics_are_those_of_the_files(root):
 
 def test_a_stream_reads_ahead_but_not_far(root, monkeypatch):
     files, reads = datasets.for_training(root).train.pixels, []
-    monkeypatch.setattr(image_files, "_pixels", lambda *_: reads.append(1) or 0)
+    monkeypatch.setattr(decoding, "_pixels", lambda *_: reads.append(1) or 0)
     batches = stream(files, np.zeros((1000, 16), int))
     next(batches)
     deadline = time.monotonic() + 60
@@ -63,7 +58,7 @@ SIZES = st.tuples(st.integers(1, 5000), st.integers(1, 5000))
 
 @given(SIZES, SIZES, st.integers(0, 99))
 def test_a_crop_lies_inside_its_image_and_keeps_its_shape_roughly(whole, wanted, seed):
-    left, top, right, bottom = image_files._random_box(whole, wanted, np.random.default_rng(seed))
+    left, top, right, bottom = decoding._random_box(whole, wanted, np.random.default_rng(seed))
     assert 0 <= left < right <= whole[0]
     assert 0 <= top < bottom <= whole[1]
     assert 0.749 < (right - left) / (bottom - top) * wanted[1] / wanted[0] < 1.334
@@ -98,14 +93,3 @@ def test_an_unfinished_run_inside_the_data_is_no_class(root, marks):
         for name in marks:
             (root / run / name).touch()
     assert datasets.for_training(root).classes == ("0", "1", "2")
-
-
-def test_the_images_that_fill_an_epoch_s_last_batch_count_once(one_block):
-    classifier = Classifier("resnet20", "float32", ("a", "b"), (4, 4, 1), (0, 1), (0,), (1,))
-    trainer = Trainer(classifier, Recipe.of(Settings(batch_size=4), images=7))
-    state, counted = trainer.state_of(trainer.initial_model()), []
-    for _ in range(4):  # Images that are all alike have one loss.
-        state, losses = trainer.step(state, np.zeros((4, 4, 4, 1), "f"), np.zeros(4, int))
-        mean, total = jax.device_get(losses)
-        counted.append(total / mean)
-    assert counted == pytest.approx([4, 3, 4, 3])

@@ -10,7 +10,7 @@ import numpy as np
 
 from paddlejax._core.checks import listing
 from paddlejax.training.data.images import HELD_OUT_NAMES, TRAIN_NAMES, Images, check_size
-from paddlejax.training.errors import UserError
+from paddlejax.training.runtime.errors import UserError
 
 _log = logging.getLogger(__name__)
 

@@ -7,18 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from paddlejax._core.checks import listing
-from paddlejax.training import team
 from paddlejax.training.data import folders
 from paddlejax.training.data.archive import read_archive
-from paddlejax.training.data.image_files import typical_size
-from paddlejax.training.data.images import BYTE_RANGE, Images, PixelRange, hold_out
+from paddlejax.training.data.images import BYTE_RANGE, Images, PixelRange
 from paddlejax.training.data.survey import Survey, survey
-from paddlejax.training.errors import UserError
+from paddlejax.training.runtime import team
+from paddlejax.training.runtime.errors import UserError
 
 _log = logging.getLogger(__name__)
 
 SMALL_SIDE = 64  # The longest side that ResNet-20, which never pools, is chosen for.
 _LARGE_SIDE = 224
+_HELD_OUT_SHARE = 0.2
 _USUAL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 16.0), BYTE_RANGE, (0.0, 65535.0))
 # As shares of the trained range, which for standardised pixels is only that of a sample.
 _MOST_OVERSHOOT, _LEAST_SPAN = 0.5, 0.25
@@ -61,8 +61,9 @@ def for_training(
 
     `earlier` spares a folder that has not been touched since from being read in full again.
     """
-    parts, pixel_range = team.everywhere(lambda: _read(path, layout, image_size, model))
-    train, held_out, classes = team.everywhere(lambda: _split(path, *parts))
+    with team.everywhere():
+        parts, pixel_range = _read(path, layout, image_size, model)
+        train, held_out, classes = _split(path, *parts)
     return Dataset(train, held_out, classes, pixel_range, survey(train, held_out, earlier))
 
 
@@ -70,14 +71,8 @@ def _read(
     path: Path | None, layout: str | None, image_size: int | None, model: str | None
 ) -> tuple[tuple[Images, Images | None], PixelRange]:
     if path is not None and path.is_dir():
-        train_folder, held_folder = folders.training_folders(path)
-        found = folders.list_by_class(train_folder)
-        if image_size is None:
-            size = typical_size(found.files, SMALL_SIDE if model == "resnet20" else _LARGE_SIDE)
-        else:
-            size = (image_size, image_size)
-        held_out = folders.list_by_class(held_folder).images((*size, 3)) if held_folder else None
-        return (found.images((*size, 3)), held_out), BYTE_RANGE
+        longest_side = SMALL_SIDE if model == "resnet20" else _LARGE_SIDE
+        return folders.for_training(path, image_size, longest_side), BYTE_RANGE
 
     if image_size is not None:
         raise UserError("--image-size applies to folders of images only. Arrays keep their size.")
@@ -93,9 +88,7 @@ def for_prediction(
     Of data in two parts, and of the digits, these are the held-out ones.
     """
     if path is not None and (path.is_dir() or (path.is_file() and folders.is_image(path))):
-        if path.is_dir():
-            return folders.list_all(folders.prediction_folder(path)).images(shape, pixel_range)
-        return folders.Listing([str(path)], None).images(shape, pixel_range)
+        return folders.for_prediction(path, shape, pixel_range)
 
     first, held_out = hold_out(digits()) if path is None else read_archive(_archive(path), layout)
     images = held_out or first
@@ -154,6 +147,22 @@ def _split(
     if unseen := sorted(set(held_out.labels) - set(classes)):
         raise UserError(f"{path} has held-out classes with no training image: {listing(unseen)}.")
     return train, held_out, tuple(classes)
+
+
+def hold_out(images: Images, seed: int = 0) -> tuple[Images, Images]:
+    """A stratified split: a fifth of each class is held out, unless it has a single image."""
+    assert images.labels is not None
+    # RandomState's stream is frozen, so no NumPy release can move an image across the split.
+    order = np.random.RandomState(seed).permutation(len(images))
+    held = np.zeros(len(images), bool)
+    _, classes, counts = np.unique(images.labels, return_inverse=True, return_counts=True)
+    by_class = order[np.argsort(classes[order], kind="stable")]
+    for members in np.split(by_class, np.cumsum(counts)[:-1]):
+        if len(members) > 1:
+            held[members[: max(1, round(_HELD_OUT_SHARE * len(members)))]] = True
+    if not held.any():
+        raise UserError("Every class has a single image, which leaves none to hold out.")
+    return images[~held], images[held]
 
 
 def _numbers_by_value(name: str) -> tuple[bool, int, str]:

@@ -12,16 +12,18 @@ import numpy as np
 
 from paddlejax._core.checks import listing
 from paddlejax._core.lock import LOCK_FILE
-from paddlejax.training.data.image_files import SUFFIXES, ImageFiles, check_shape
+from paddlejax.training.data.decoding import SUFFIXES, typical_size
 from paddlejax.training.data.images import (
     BYTE_RANGE,
     HELD_OUT_NAMES,
     TRAIN_NAMES,
+    ImageFiles,
     Images,
     PixelRange,
+    check_shape,
 )
-from paddlejax.training.errors import UserError
 from paddlejax.training.results.run_folder import CHECKPOINTS, MODEL_FILE, RECORD_FILE
+from paddlejax.training.runtime.errors import UserError
 
 _log = logging.getLogger(__name__)
 
@@ -36,7 +38,7 @@ _MOST_CACHED_BYTES = 2**25
 _SMALLEST_BATCH = 8
 
 
-class Listing(NamedTuple):
+class _Listing(NamedTuple):
     """Image files, and the name of each one's class if they have classes."""
 
     files: list[str]  # A Path takes several times the memory.
@@ -51,11 +53,31 @@ class Listing(NamedTuple):
         return Images(pixels, paths, None if self.labels is None else np.array(self.labels))
 
 
+def for_training(
+    root: Path, image_size: int | None, longest_side: int
+) -> tuple[Images, Images | None]:
+    """The RGB images by class, and the held-out ones if `root` is split in parts.
+
+    They are squares of `image_size`, or else of their median size, at most `longest_side`.
+    """
+    train, held_out = _training_folders(root)
+    found = _list_by_class(train)
+    size = (image_size, image_size) if image_size else typical_size(found.files, longest_side)
+    shape = (*size, 3)
+    return found.images(shape), _list_by_class(held_out).images(shape) if held_out else None
+
+
+def for_prediction(path: Path, shape: tuple[int, int, int], pixel_range: PixelRange) -> Images:
+    """One image file, or those in a folder, fitted to this shape and range."""
+    found = _list_all(_prediction_folder(path)) if path.is_dir() else _Listing([str(path)], None)
+    return found.images(shape, pixel_range)
+
+
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES
 
 
-def training_folders(root: Path) -> tuple[Path, Path | None]:
+def _training_folders(root: Path) -> tuple[Path, Path | None]:
     """The folder to train on, and the first labelled held-out one, if `root` is split in parts."""
     train, held_out = _parts(root, _UNLABELLED_NAMES)
     if train is None:
@@ -72,7 +94,7 @@ def training_folders(root: Path) -> tuple[Path, Path | None]:
     return train, chosen
 
 
-def prediction_folder(root: Path) -> Path:
+def _prediction_folder(root: Path) -> Path:
     """The first held-out folder if `root` is split in parts."""
     train, held_out = _parts(root)
     if train is None:
@@ -127,7 +149,7 @@ def _note_doubtful(classes: list[Path]) -> None:
         )
 
 
-def list_by_class(root: Path) -> Listing:
+def _list_by_class(root: Path) -> _Listing:
     """The images below each of the subfolders, which name the classes."""
     entries = _visible(root)
     classes = {folder: _images_below(folder) for folder in entries if folder.is_dir()}
@@ -141,21 +163,21 @@ def list_by_class(root: Path) -> Listing:
     _note_doubtful(list(classes))
     if loose := [entry for entry in entries if not entry.is_dir() and is_image(entry)]:
         _log.warning("Skipped %d image(s) that are in no class: %s", len(loose), listing(loose, 3))
-    return Listing(
+    return _Listing(
         [file for files in classes.values() for file in files],
         [name for folder, files in classes.items() for name in [_class_name(folder)] * len(files)],
     )
 
 
-def list_all(root: Path) -> Listing:
+def _list_all(root: Path) -> _Listing:
     """Every image below `root`. They have classes if all of them lie in subfolders."""
     files = _images_below(root)
     if not files:
         raise UserError(f"No images in {root}. Images end in {' '.join(SUFFIXES)}.")
     if any(Path(file).parent == root for file in files):
-        return Listing(files, None)
+        return _Listing(files, None)
     tops = (Path(file).relative_to(root).parts[0] for file in files)
-    return Listing(files, [_class_name(root / top) for top in tops])
+    return _Listing(files, [_class_name(root / top) for top in tops])
 
 
 def _class_name(folder: Path) -> str:

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from paddlejax.training import team
-from paddlejax.training.data.image_files import ImageFiles, UnreadableError
-from paddlejax.training.data.images import BYTE_RANGE, Images
-from paddlejax.training.data.stream import CHUNK, prefetched
+from paddlejax.distributed._internal import gather
+from paddlejax.training.data.decoding import UnreadableError
+from paddlejax.training.data.images import BYTE_RANGE, CHUNK, ImageFiles, Images, prefetched
+from paddlejax.training.runtime import team
 
 
 class Survey(NamedTuple):
@@ -35,12 +35,17 @@ def survey(train: Images, held_out: Images, earlier: Survey | None) -> Survey:
         facts = (_digest(chain(_each_image(part), _labels(part))) for part in parts)
         return Survey(*_statistics(train.pixels), _digest([train.pixels.shape, *facts]), [])
 
-    team.check_same({"DATA": team.everywhere(lambda: _stamp(parts, with_times=False))})
-    stamps = sorted(set(team.gather(lambda: _stamp(parts, with_times=True))))
+    with team.everywhere():
+        sizes, stamp = _stamp(parts, with_times=False), _stamp(parts, with_times=True)
+    team.check_same({"DATA": sizes})
+    stamps = sorted(set(gather(stamp)))
     if earlier and set(stamps) <= set(earlier.stamps):
         return earlier
-    shares = team.gather(lambda: [_share(part) for part in parts])
-    return team.everywhere(lambda: _combined(parts, shares, stamps))
+    with team.everywhere():
+        own = [_share(part) for part in parts]
+    shares = gather(own)
+    with team.everywhere():
+        return _combined(parts, shares, stamps)
 
 
 def check_readable(images: Images) -> None:
@@ -48,7 +53,10 @@ def check_readable(images: Images) -> None:
 
 
 def _statistics(pixels: np.ndarray) -> tuple[list[float], list[float]]:
-    """Each channel's mean and standard deviation, which for a constant one is taken as 1."""
+    """Each channel's mean and population standard deviation, by the two-pass algorithm in float64.
+
+    mean = sum(x) / n,    std = sqrt(sum((x - mean)^2) / n),    or 1 for a constant channel
+    """
     mean = pixels.mean((0, 1, 2), dtype=np.float64)
     # Image by image, so that no float64 copy of the whole data set is made.
     std = np.sqrt(sum(np.square(image - mean).mean((0, 1)) for image in pixels) / len(pixels))
@@ -120,6 +128,12 @@ def _check_shares(shares: list[dict[str, Any]]) -> None:
 
 
 def _combined(parts: tuple[Images, Images], shares: list[Any], stamps: list[str]) -> Survey:
+    """The statistics of `_statistics`, by the one-pass formula over every process's sums:
+
+        variance = (n * sum(x^2) - sum(x)^2) / n^2
+
+    In floating point that difference would cancel. Python's integers make it exact.
+    """
     every = [share for of_process in shares for share in of_process]
     _check_shares(every)
     train, held_out = (

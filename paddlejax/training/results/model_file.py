@@ -1,27 +1,27 @@
 """A run's model: float32 weights under Paddle's keys. The safetensors also name the classifier."""
 
-import dataclasses
+import contextlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from io import BytesIO
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import safetensors
 import safetensors.numpy
-from flax import nnx
 
-from paddlejax import io, models
-from paddlejax.training.classifier import Classifier
-from paddlejax.training.errors import UserError
+from paddlejax import io
 from paddlejax.training.results.run_folder import MODEL_FILE
+from paddlejax.training.runtime.errors import UserError
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "paddlejax"
 
 
-def encode(classifier: Classifier, weights: Mapping[str, np.ndarray]) -> bytes:
-    description = {"format_version": FORMAT_VERSION, **dataclasses.asdict(classifier)}
+def encode(classifier: Mapping[str, Any], weights: Mapping[str, np.ndarray]) -> bytes:
+    """The safetensors file, with the fields of a `Classifier` as its metadata."""
+    description = {"format_version": FORMAT_VERSION, **classifier}
     return safetensors.numpy.save(_float32(weights), {_METADATA_KEY: json.dumps(description)})
 
 
@@ -36,8 +36,12 @@ def _float32(weights: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     return {key: np.ascontiguousarray(value, np.float32) for key, value in weights.items()}
 
 
-def load(run: Path) -> tuple[Classifier, models.ResNet]:
-    """The model in a run's folder, or in the file itself."""
+@contextlib.contextmanager
+def opened(run: Path) -> Iterator[tuple[dict[str, Any], dict[str, np.ndarray]]]:
+    """What `encode` was given, from a run's folder or from the file itself.
+
+    If the block can make no model of them, the file is reported as damaged.
+    """
     path = run if run.is_file() else run / MODEL_FILE
     if not path.is_file():
         raise UserError(
@@ -47,14 +51,12 @@ def load(run: Path) -> tuple[Classifier, models.ResNet]:
         with safetensors.safe_open(path, "numpy") as file:
             classifier = _classifier(path, (file.metadata() or {}).get(_METADATA_KEY))
             weights = {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118 (no dict)
-        model = nnx.eval_shape(lambda: classifier.build(0))
-        io.set_state_dict(model, weights)
+        yield classifier, weights
     except (safetensors.SafetensorError, KeyError, TypeError, ValueError) as error:
         raise UserError(f"{path} is damaged: {error}") from error
-    return classifier, model
 
 
-def _classifier(path: Path, description: str | None) -> Classifier:
+def _classifier(path: Path, description: str | None) -> dict[str, Any]:
     if description is None:
         raise UserError(f"{path} was not written by paddlejax train: it does not name its model.")
     fields = dict(json.loads(description))
@@ -63,5 +65,4 @@ def _classifier(path: Path, description: str | None) -> Classifier:
             f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}."
             " Upgrade paddlejax."
         )
-    fields |= {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}
-    return Classifier(**fields)
+    return fields | {key: tuple(value) for key, value in fields.items() if isinstance(value, list)}

@@ -3,24 +3,20 @@
 import dataclasses
 import json
 import logging
-import math
 import time
 import warnings
-from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
-
-import jax
+from typing import Any, TypeVar
 
 from paddlejax import io
-from paddlejax.training import team
-from paddlejax.training.errors import DivergedError, UserError
 from paddlejax.training.results.run import Run
-from paddlejax.training.step import State
+from paddlejax.training.runtime import team
+from paddlejax.training.runtime.errors import UserError
+
+State = TypeVar("State")
 
 _log = logging.getLogger(__name__)
 
-_DIVERGED_LOSS = 1000.0  # Guessing among a million classes costs 14.
 _KEPT_CHECKPOINTS = 2
 
 
@@ -36,25 +32,6 @@ class Progress:
     epoch_loss: float = 0.0
     dense_accuracy: float | None = None
     history: list[dict[str, float]] = field(default_factory=list)
-
-
-class Losses:
-    """Reading a loss waits for its step, so a few stay unread to keep the device busy."""
-
-    def __init__(self, progress: Progress) -> None:
-        self._progress = progress
-        self._unread: deque[tuple[int, jax.Array]] = deque()
-
-    def add(self, losses: jax.Array) -> None:
-        self._unread.append((self._progress.step, losses))
-
-    def read(self, leave: int = 0) -> None:
-        while len(self._unread) > leave:
-            step, losses = self._unread.popleft()
-            mean, sum_of_new = jax.device_get(losses).tolist()
-            if not math.isfinite(mean) or mean > _DIVERGED_LOSS:
-                raise DivergedError(f"the loss is {mean:.3g} at step {step}")
-            self._progress.epoch_loss += sum_of_new
 
 
 class Keeper:
@@ -85,7 +62,7 @@ class Keeper:
         self._started -= progress.seconds
         return found["state"], progress
 
-    def save(self, state: State, progress: Progress) -> None:
+    def save(self, state: object, progress: Progress) -> None:
         if progress.step == self.saved_step:
             return
         team.on_first(self._run.begin)

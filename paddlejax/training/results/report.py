@@ -1,8 +1,8 @@
 """A finished run as figures and as a plot."""
 
-import dataclasses
 import io
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -10,17 +10,29 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from paddlejax.training.data.datasets import Dataset
-from paddlejax.training.loop import Outcome
-
 FORMAT_VERSION = 1
 
 
-def metrics(outcome: Outcome, dataset: Dataset, seconds: float) -> dict[str, Any]:
-    """The content of `metrics.json`."""
-    recipe, weights = outcome.recipe, outcome.weights
+@dataclass
+class Outcome:
+    """A finished run. The history has the mean loss and held-out accuracy of each epoch."""
+
+    weights: dict[str, np.ndarray]
+    pruned: list[str]
+    accuracy: dict[str, float | None]
+    history: list[dict[str, float]]
+
+
+def metrics(
+    outcome: Outcome,
+    settings: Mapping[str, Any],
+    classes: Sequence[str],
+    images: Mapping[str, int],
+    seconds: float,
+) -> dict[str, Any]:
+    """The content of `metrics.json`. `images` counts those of `"train"` and `"held_out"`."""
+    weights = outcome.weights
     layers = [key for key, weight in weights.items() if weight.ndim > 1]
-    settings = recipe.chosen_settings(outcome.classifier.model)
     return {
         "format_version": FORMAT_VERSION,
         "accuracy": outcome.accuracy,
@@ -28,17 +40,18 @@ def metrics(outcome: Outcome, dataset: Dataset, seconds: float) -> dict[str, Any
         "seconds": seconds,
         "device": jax.devices()[0].device_kind,
         "devices": jax.device_count(),
-        "images": {"train": len(dataset.train), "held_out": len(dataset.held_out)},
-        "classes": dataset.classes,
-        "settings": dataclasses.asdict(settings),
+        "images": images,
+        "classes": classes,
+        "settings": settings,
         "pruned": outcome.pruned,
         "history": outcome.history,
     }
 
 
-def curves(outcome: Outcome) -> bytes:
+def curves(
+    outcome: Outcome, sparsity: tuple[int, int] | None, pruning_epoch: float, averaging_epoch: float
+) -> bytes:
     """The content of `curves.png`: loss and held-out accuracy by epoch, with the phases marked."""
-    recipe, sparsity = outcome.recipe, outcome.recipe.settings.sparsity
     epochs = np.arange(1, len(outcome.history) + 1)
     figure = Figure(figsize=(10, 4), dpi=120, layout="constrained")
     losses, accuracies = figure.subplots(1, 2)
@@ -48,11 +61,12 @@ def curves(outcome: Outcome) -> bytes:
 
     for axes, name in ((losses, "loss"), (accuracies, "accuracy")):
         axes.plot(epochs, [epoch[name] for epoch in outcome.history], ".-", markersize=4)
-        start = recipe.averaging_start / recipe.steps_per_epoch
-        axes.axvspan(start, epochs[-1], color="C2", alpha=0.15, linewidth=0, label="averaging")
+        axes.axvspan(
+            averaging_epoch, epochs[-1], color="C2", alpha=0.15, linewidth=0, label="averaging"
+        )
         if sparsity:
             label = "pruned to {}:{}".format(*sparsity)
-            axes.axvline(recipe.dense_steps / recipe.steps_per_epoch, c="C3", ls="--", label=label)
+            axes.axvline(pruning_epoch, c="C3", ls="--", label=label)
         axes.set_xlabel("Epoch")
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.grid(alpha=0.3)

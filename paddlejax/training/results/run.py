@@ -11,9 +11,9 @@ from typing import Any
 
 from paddlejax._core.lock import LOCK_FILE, try_lock
 from paddlejax.io._internal import CHECKPOINT_MANIFEST, checkpoint_steps, remove_checkpoint
-from paddlejax.training.errors import UserError
 from paddlejax.training.results import run_folder
 from paddlejax.training.results.run_folder import CHECKPOINTS, RECORD_FILE, RUN_FILES
+from paddlejax.training.runtime.errors import UserError
 
 _log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from paddlejax.training.errors import UserError
+from paddlejax.training.runtime.errors import UserError
 
 MODEL_FILE = "model.safetensors"
 RECORD_FILE = "run.json"

@@ -11,13 +11,16 @@ from tests.support import processes
 from tests.training.ten_steps import difference
 
 TOLERANCE = 1e-4
-JOBS = {"4 devices": (1, 4, ""), "2 processes": (2, 1, ""), "2 x 2, `--shard`": (2, 2, "shard")}
+JOBS = {"4 devices": (1, 4, False), "2 processes": (2, 1, False), "2 x 2, `--shard`": (2, 2, True)}
 
 
-def state_after(folder, batch_size, size, devices, shard):
-    command = ["-m", "tests.training.ten_steps", folder / "state.npz", batch_size, shard]
-    processes.run_job(command, size, devices=devices, cache=folder / "cache")
-    return dict(np.load(folder / "state.npz"))
+def state_after(
+    folder: Path, batch_size: int, size: int, devices: int, shard: bool
+) -> dict[str, np.ndarray]:
+    layout = str(size * devices) + "-shard" * shard
+    command = ["-m", "tests.training.ten_steps", folder, batch_size, layout]
+    processes.run_job(command, size, devices=devices)  # A warm cache would hang a job.
+    return dict(np.load(folder / f"{layout}.npz"))
 
 
 if __name__ == "__main__":
@@ -25,7 +28,7 @@ if __name__ == "__main__":
     parser.add_argument("--batch-size", type=int, default=64)
     batch_size = parser.parse_args().batch_size
     with tempfile.TemporaryDirectory() as folder:
-        alone = state_after(Path(folder), batch_size, 1, 1, "")
+        alone = state_after(Path(folder), batch_size, 1, 1, False)
         print("| Job | Largest difference from one device |\n|---|---|")
         differences = []
         for title, job in JOBS.items():

@@ -8,8 +8,9 @@ from collections.abc import Iterator
 
 import jax
 import numpy as np
+from jax.sharding import Mesh
 
-from paddlejax.training.devices import Devices
+from paddlejax import distributed
 
 _LEAST_SECONDS = 10.0
 _BYTES_PER_SECOND = 2e6  # A hundredth of what a modest disk takes.
@@ -26,8 +27,8 @@ class StopRequested(Exception):
 class Pacer:
     """A checkpoint is due every `every` steps, or else as often as costs little."""
 
-    def __init__(self, devices: Devices, every: int | None, state_bytes: int) -> None:
-        self._devices, self._every = devices, every
+    def __init__(self, mesh: Mesh | None, every: int | None, state_bytes: int) -> None:
+        self._mesh, self._every = mesh, every
         self._least_seconds = max(_LEAST_SECONDS, state_bytes / _BYTES_PER_SECOND)
         self._due_at = time.monotonic() + self._least_seconds
         self._last_wait = 0.0
@@ -75,14 +76,15 @@ class Pacer:
 
     def _agreed(self, latest: jax.Array, *votes: int) -> list[int]:
         """The highest of each vote. Accelerators give the previous call's, so that none waits."""
-        if jax.process_count() == 1:
+        if self._mesh is None or jax.process_count() == 1:
             return list(votes)
         own = np.tile(np.array(votes, np.int32), (jax.local_device_count(), 1))
+        everyone = distributed.shard_batch(own, self._mesh)
         if jax.default_backend() == "cpu":
             # Unlike an accelerator, a CPU has no stream to keep independent programs in order.
             latest.block_until_ready()
-            return _highest(self._devices.place(own)).block_until_ready().tolist()
-        earlier, self._pending = self._pending, _highest(self._devices.place(own))
+            return _highest(everyone).block_until_ready().tolist()
+        earlier, self._pending = self._pending, _highest(everyone)
         return [0] * len(votes) if earlier is None else np.asarray(earlier).tolist()
 
 

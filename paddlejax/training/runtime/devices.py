@@ -1,12 +1,12 @@
 """How a run's batches and state lie on the job's devices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
-from paddlejax import distributed
 from paddlejax._core.paths import PyTree
 
 
@@ -17,7 +17,7 @@ class Devices:
     """
 
     def __init__(self, mesh: Mesh | None = None, *, shard: bool = False) -> None:
-        self._mesh = mesh if mesh is not None and mesh.size > 1 else None
+        self.mesh = mesh if mesh is not None and mesh.size > 1 else None
         self.count = 1 if mesh is None else mesh.size
         self._shard = shard
 
@@ -30,12 +30,9 @@ class Devices:
         columns = np.arange(self.padded(size)) % size
         return batches[:, np.split(columns, jax.process_count())[jax.process_index()]]
 
-    def place(self, batch: PyTree) -> PyTree:
-        return batch if self._mesh is None else distributed.shard_batch(batch, self._mesh)
-
     def unpadded(self, rows: jax.Array, size: int) -> jax.Array:
         """XLA splits uneven rows just as they were padded, and keeps its padding out of sums."""
-        if self._mesh is None:
+        if self.mesh is None:
             return rows
         return jax.lax.with_sharding_constraint(rows[:size], self._over(0))
 
@@ -53,17 +50,17 @@ class Devices:
 
     def _sharding(self, shape: tuple[int, ...]) -> NamedSharding | None:
         """The shape alone decides, so a weight's mask, velocity and average lie where it does."""
-        if self._mesh is None:
+        if self.mesh is None:
             return None
         even = (axis for axis, size in enumerate(shape) if size % self.count == 0)
         return self._over(next(even, None) if self._shard and len(shape) > 1 else None)
 
-    def _constrained(self, tree: PyTree, sharding: Any) -> PyTree:
-        if self._mesh is None:
+    def _constrained(self, tree: PyTree, sharding: Callable[[Any], NamedSharding | None]) -> PyTree:
+        if self.mesh is None:
             return tree
         return jax.lax.with_sharding_constraint(tree, jax.tree.map(sharding, tree))
 
     def _over(self, axis: int | None) -> NamedSharding:
-        assert self._mesh is not None
-        spec = () if axis is None else (*[None] * axis, *self._mesh.axis_names)
-        return NamedSharding(self._mesh, PartitionSpec(*spec))
+        assert self.mesh is not None
+        spec = () if axis is None else (*[None] * axis, *self.mesh.axis_names)
+        return NamedSharding(self.mesh, PartitionSpec(*spec))

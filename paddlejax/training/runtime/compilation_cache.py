@@ -7,7 +7,7 @@ from pathlib import Path
 import jax
 
 
-def enable() -> None:
+def enable_compilation_cache() -> None:
     """JAX's own variables come first. Where nothing can be written, each run just compiles."""
     if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
         # Drawing the weights takes dozens of short compilations.

@@ -9,7 +9,9 @@ _SHIFT_SHARE = 1 / 8
 def augment(key: jax.Array, images: jax.Array, kind: str) -> jax.Array:
     """Shift each NHWC image by up to an eighth of its size; `"flip"` also mirrors half of them.
 
-    With `"crop"` the images were cropped as they were read, and are only mirrored.
+    With `"crop"` the images were cropped as they were read, and are only mirrored. Random
+    translation and horizontal reflection are from Krizhevsky, Sutskever and Hinton (2012),
+    "ImageNet Classification with Deep Convolutional Neural Networks".
     """
     if kind == "none":
         return images
@@ -23,9 +25,16 @@ def augment(key: jax.Array, images: jax.Array, kind: str) -> jax.Array:
 
 
 def _shifted(key: jax.Array, images: jax.Array, axis: int) -> jax.Array:
-    """Shifts fall between pixels, for a whole one is a long way in a small image. Edges repeat."""
+    """A subpixel translation along `axis`, by linear interpolation with replicate padding.
+
+        s = (u + v - 1) * size / 8,    u, v ~ Uniform(0, 1) for each image
+        k = floor(s),    f = s - k
+        out[i] = (1 - f) * x[clip(i + k)] + f * x[clip(i + k + 1)]
+
+    A whole pixel is a long way in a small image. `s` has a triangular distribution, so that most
+    images stay nearly sharp and in place.
+    """
     size = images.shape[axis]
-    # A triangular distribution, so that most images stay nearly sharp and in place.
     shift = (
         (jax.random.uniform(key, (2 * len(images),)).reshape(2, -1).sum(0) - 1)
         * size

@@ -1,4 +1,4 @@
-"""The two jobs, from paths to results."""
+"""`paddlejax train`, from paths to results."""
 
 import contextlib
 import dataclasses
@@ -10,24 +10,22 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
 from paddlejax import distributed
-from paddlejax.training import team
 from paddlejax.training.classifier import Classifier
 from paddlejax.training.data import datasets
 from paddlejax.training.data.datasets import SMALL_SIDE, Dataset
-from paddlejax.training.data.image_files import UnreadableError
-from paddlejax.training.data.survey import Survey, check_readable
-from paddlejax.training.devices import Devices
-from paddlejax.training.errors import DivergedError, UserError
+from paddlejax.training.data.survey import Survey
 from paddlejax.training.initial import Start
-from paddlejax.training.loop import Loop, Outcome
+from paddlejax.training.loop import Loop
 from paddlejax.training.recipe import Recipe
 from paddlejax.training.results import model_file, report
 from paddlejax.training.results.progress import Keeper, Progress
 from paddlejax.training.results.run import Run
 from paddlejax.training.results.run_folder import RUN_FILES
+from paddlejax.training.runtime import team
+from paddlejax.training.runtime.devices import Devices
+from paddlejax.training.runtime.errors import DivergedError, UserError
 from paddlejax.training.settings import Execution, Settings
 from paddlejax.training.step import Trainer
 
@@ -37,13 +35,6 @@ class Trained(NamedTuple):
 
     metrics: dict[str, Any]
     written: list[str]
-
-
-class Predictions(NamedTuple):
-    """Each image's source, likeliest class and its probability; the accuracy, given labels."""
-
-    rows: list[tuple[str, str, float]]
-    accuracy: float | None
 
 
 def train(
@@ -67,7 +58,11 @@ def train(
     with team.joined(execution.join_timeout), contextlib.closing(Run(out, overwrite)) as run:
         earlier = team.on_first(run.open)
         asked = _by_flag(settings, image_size, data and str(data))
-        if start := team.everywhere(lambda: _start(init, settings, data)):
+        with team.everywhere():
+            if settings.augment == "crop" and (data is None or data.is_file()):
+                raise UserError("--augment crop applies to folders of images only. Try flip.")
+            start = Start.read(init, settings.model) if init else None
+        if start:
             settings = dataclasses.replace(settings, model=start.model, init=start.digest)
         asked["--init"] = settings.init
         team.check_same(
@@ -105,7 +100,8 @@ def train(
             if is_first:
                 on_resume(progress.step, recipe.steps, False)
         else:
-            model = team.everywhere(lambda: trainer.initial_model(start))
+            with team.everywhere():
+                model = trainer.initial_model(start)
             state, progress = trainer.state_of(model), Progress()
             del model, start
         loop = Loop(trainer, dataset, keeper, execution.checkpoint_every, state, progress)
@@ -116,15 +112,10 @@ def train(
             team.fail(
                 f"Training diverged: {error}. Try a --learning-rate below {recipe.learning_rate:g}."
             )
-        metrics = report.metrics(outcome, dataset, keeper.seconds)
-        written = team.on_first(lambda: run.finish(_results(outcome, metrics)))
+        images = {"train": recipe.images, "held_out": len(dataset.held_out)}
+        metrics = report.metrics(outcome, vars(settings), dataset.classes, images, keeper.seconds)
+        written = team.on_first(lambda: run.finish(_results(trainer, outcome, metrics)))
         return Trained(metrics, written) if is_first else None
-
-
-def _start(init: Path | None, settings: Settings, data: Path | None) -> Start | None:
-    if settings.augment == "crop" and (data is None or data.is_file()):
-        raise UserError("--augment crop applies to folders of images only. Try flip.")
-    return Start.read(init, settings.model) if init else None
 
 
 def _by_flag(settings: Settings, image_size: object, data: object) -> dict[str, Any]:
@@ -145,29 +136,17 @@ def _classifier(dataset: Dataset, settings: Settings) -> Classifier:
     )
 
 
-def _results(outcome: Outcome, metrics: dict[str, Any]) -> dict[str, bytes]:
+def _results(
+    trainer: Trainer, outcome: report.Outcome, metrics: dict[str, Any]
+) -> dict[str, bytes]:
+    recipe = trainer.recipe
+    phases = (
+        step / recipe.steps_per_epoch for step in (recipe.dense_steps, recipe.averaging_start)
+    )
     contents = (
-        model_file.encode(outcome.classifier, outcome.weights),
+        model_file.encode(vars(trainer.classifier), outcome.weights),
         model_file.encode_for_paddle(outcome.weights),
-        report.curves(outcome),
+        report.curves(outcome, recipe.settings.sparsity, *phases),
         json.dumps(metrics, indent=2).encode() + b"\n",
     )
     return dict(zip(RUN_FILES, contents, strict=True))
-
-
-def predict(run: Path, data: Path | None, *, layout: str | None) -> Predictions:
-    classifier, model = model_file.load(run)
-    images = datasets.for_prediction(data, classifier.image_shape, classifier.pixel_range, layout)
-    try:
-        classes, probabilities = classifier.likeliest(model, images.pixels)
-    except UnreadableError:
-        check_readable(images)  # To name them all.
-        raise
-    if not (finite := np.isfinite(probabilities)).all():
-        raise UserError(f"The model's output for {images.sources[finite.argmin()]} is not finite.")
-    names = np.array(classifier.classes)[classes]
-    rows = list(zip(images.sources.tolist(), names.tolist(), probabilities.tolist(), strict=True))
-    # Subfolders that name no class of this model are just folders.
-    if images.labels is None or not np.isin(images.labels, classifier.classes).any():
-        return Predictions(rows, None)
-    return Predictions(rows, float(np.mean(names == images.labels)))

@@ -3,15 +3,12 @@
 import math
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import DTypeLike
 from PIL import ExifTags, Image, ImageOps
 
-from paddlejax.training.data.images import BYTE_RANGE, PixelRange, check_size
-from paddlejax.training.errors import UserError
+from paddlejax.training.runtime.errors import UserError
 
 File = str | Path
 
@@ -27,7 +24,7 @@ _FORMATS = {
 }
 SUFFIXES = tuple(suffix for suffixes in _FORMATS.values() for suffix in suffixes)
 _QUARTER_TURNS = (5, 6, 7, 8)  # EXIF orientations that swap height and width.
-_MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
+MODES = {1: "L", 2: "LA", 3: "RGB", 4: "RGBA"}
 _NAMED_FAILURES = 8
 _MOST_MEASURED = 10_000
 _LEAST_CROP_AREA = 0.25
@@ -35,41 +32,6 @@ _MOST_CROP_STRETCH = 4 / 3
 
 Image.init()
 _OPENERS = [name for name in _FORMATS if name in Image.OPEN]
-
-
-@dataclass(frozen=True)
-class ImageFiles:
-    """Stands for the array `[count, height, width, channels]` that these files decode to.
-
-    Indexing chooses files and reads none. `cache`, if given, keeps the images once decoded.
-    """
-
-    paths: np.ndarray
-    image_shape: tuple[int, int, int]
-    pixel_range: PixelRange = BYTE_RANGE
-    cache: dict[str, np.ndarray] | None = None
-
-    @property
-    def shape(self) -> tuple[int, int, int, int]:
-        return (len(self), *self.image_shape)
-
-    def __len__(self) -> int:
-        return len(self.paths)
-
-    def __getitem__(self, index: np.ndarray | slice) -> "ImageFiles":
-        return replace(self, paths=self.paths[index])
-
-    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
-        if self.cache is None:
-            pixels = decode(self.paths, self.image_shape)
-        else:
-            if missing := [path for path in self.paths if path not in self.cache]:
-                self.cache.update(zip(missing, decode(missing, self.image_shape), strict=True))
-            pixels = np.stack([self.cache[path] for path in self.paths])
-        if self.pixel_range != BYTE_RANGE:
-            black, white = self.pixel_range
-            pixels = black + pixels * np.float32((white - black) / 255)
-        return np.asarray(pixels, dtype)
 
 
 class UnreadableError(UserError):
@@ -95,15 +57,6 @@ def typical_size(files: Sequence[File], longest_side: int) -> tuple[int, int]:
     return int(height), int(width)
 
 
-def check_shape(shape: tuple[int, int, int], count: int) -> None:
-    """Refuse a shape that no file has, or of which `count` images at once are too many."""
-    if shape[2] not in _MODES:
-        raise UserError(
-            f"The model takes {shape[2]} channels, which no image file has. Use an .npz."
-        )
-    check_size(f"{count} images of {shape[0]} x {shape[1]}", (count, *shape))
-
-
 def decode(
     files: Sequence[File] | np.ndarray,
     shape: tuple[int, int, int],
@@ -113,7 +66,6 @@ def decode(
 
     A crop is the largest at the centre, or else a random one drawn from that file's seed.
     """
-    check_shape(shape, len(files))
     pixels = np.zeros((len(files), *shape), np.uint8)
 
     def record(i: int, image: Image.Image) -> None:
@@ -150,7 +102,7 @@ def _pixels(
     image: Image.Image, shape: tuple[int, int, int], crop_seed: Sequence[int] | None
 ) -> np.ndarray:
     height, width, channels = shape
-    mode = _MODES[channels]
+    mode = MODES[channels]
     image.draft(None, (2 * max(height, width),) * 2)  # A large JPEG decodes faster at less size.
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # convert() would clip these, not scale them.
@@ -173,7 +125,14 @@ def _pixels(
 def _random_box(
     whole: tuple[int, int], wanted: tuple[int, int], random: np.random.Generator
 ) -> tuple[float, float, float, float]:
-    """Anywhere in the image: a share of the largest box of the wanted shape, slightly stretched."""
+    """A random resized crop: `(left, top, right, bottom)` in an image of `whole` (width, height).
+
+        aspect ratio = that of `wanted` * (4/3)^u,                          u ~ Uniform(-1, 1)
+        area = a * that of the largest such box in the image,               a ~ Uniform(1/4, 1)
+
+    Its place is uniform. After Szegedy et al. (2015), "Going Deeper with Convolutions", but the
+    area is relative to the largest box that fits, so that no draw has to be rejected.
+    """
     stretch = _MOST_CROP_STRETCH ** random.uniform(-1, 1)
     sides = np.array([wanted[0] * stretch, wanted[1]])
     sides *= (whole / sides).min() * np.sqrt(random.uniform(_LEAST_CROP_AREA, 1))

@@ -8,15 +8,13 @@ import signal
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import jax
 
 from paddlejax import distributed
 from paddlejax.distributed import _internal as exchange
-from paddlejax.training.errors import Stopped, UserError
-
-Result = TypeVar("Result")
+from paddlejax.training.runtime.errors import Stopped, UserError
 
 _ERRORS = (UserError, OSError)
 
@@ -81,16 +79,9 @@ def fail(message: str) -> NoReturn:
     raise exchange.shared(UserError(message))
 
 
-def everywhere(action: Callable[[], Result]) -> Result:
-    """Each process's own result. If the action fails in one, it fails in all."""
-    results = []
-    exchange.together(lambda: results.append(action()), _ERRORS)
-    return results[0]
-
-
-def gather(action: Callable[[], Any]) -> list[Any]:
-    """Every process's result, as JSON reads it back."""
-    return exchange.together(action, _ERRORS)
+def everywhere() -> contextlib.AbstractContextManager[None]:
+    """A block that every process runs. If it fails in one, it fails in all."""
+    return exchange.failing_together(_ERRORS)
 
 
 def on_first(action: Callable[[], Any]) -> Any:
