@@ -82,8 +82,8 @@ class Images:
         return replace(self, pixels=self.pixels[index], sources=self.sources[index], labels=labels)
 
 
-def check_size(what: object, shape: tuple[int, ...], itemsize: int = 1) -> None:
-    size = math.prod(shape) * itemsize
+def check_size(what: object, shape: tuple[int, ...]) -> None:
+    size = math.prod(shape)
     if size > MAX_BYTES:
         raise UserError(
             f"{what} would take {size / 2**30:.1f} GiB in memory, and the limit is"

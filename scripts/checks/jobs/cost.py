@@ -6,15 +6,16 @@ Background time is counted in full, as if nothing ran beside it, so the share is
 import sys
 import tempfile
 import time
+from contextlib import AbstractContextManager
 from unittest import mock
 
 from paddlejax.cli import main
 
 
-def timed(owner, name, seconds):
+def timed(owner: object, name: str, seconds: list[float]) -> AbstractContextManager[object]:
     function = getattr(owner, name)
 
-    def wrapper(*arguments):
+    def wrapper(*arguments: object) -> None:
         started = time.perf_counter()
         function(*arguments)
         seconds.append(time.perf_counter() - started)
@@ -27,7 +28,8 @@ if __name__ == "__main__":
     from paddlejax.io._checkpoints import files as checkpoint_files
     from paddlejax.training.results.progress import Keeper
 
-    waits, writes = [], []
+    waits: list[float] = []
+    writes: list[float] = []
     with (
         tempfile.TemporaryDirectory() as out,
         timed(Keeper, "save", waits),

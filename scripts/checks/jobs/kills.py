@@ -13,17 +13,17 @@ from tests.training import runs
 OPTIONS = ["--batch-size", 8, "--augment", "crop", "--dtype", "bfloat16", "--checkpoint-every", 7]
 
 
-def kill_early(command, seconds, size, cache):
+def kill_early(command: list[object], seconds: float, size: int, cache: Path) -> None:
     """While the job starts, reads its checkpoint or compiles."""
     with processes.started(command, processes.job_variables(size), cache=cache):
         time.sleep(seconds)
 
 
-def check(folder, kills, size, chance):
+def check(folder: Path, kills: int, size: int, chance: random.Random) -> bool:
     data, cache = runs.make_folder(folder / "data", 52), folder / "cache"
     whole, out = folder / "whole", folder / "killed"
 
-    def command(out):
+    def command(out: Path) -> list[object]:
         return ["-m", "paddlejax", "train", data, "--out", out, "--epochs", 6 * kills, *OPTIONS]
 
     processes.run_job(command(whole), size, cache=cache)

@@ -16,7 +16,7 @@ from tests.support import processes
 from tests.training import runs
 
 
-def launch(paddle, folder):
+def launch(paddle: str, folder: Path) -> bool:
     if [name for _, name in socket.if_nameindex()] != ["lo"]:
         sys.exit("This network namespace holds more than loopback.")
     subprocess.run(["ip", "link", "set", "lo", "up"], check=True)

@@ -16,7 +16,7 @@ from tests.training import runs
 SIDE = 48  # Too large for 5,000 images to be cached.
 
 
-def linked_folder(root, originals, count):
+def linked_folder(root: Path, originals: list[Path], count: int) -> Path:
     for i in range(count):
         original = originals[i % len(originals)]
         (folder := root / original.parent.name).mkdir(parents=True, exist_ok=True)
@@ -24,7 +24,7 @@ def linked_folder(root, originals, count):
     return root
 
 
-def peak_bytes(data, out):
+def peak_bytes(data: Path, out: Path) -> int:
     train = [*runs.ONE_BLOCK, "paddlejax", "train", data, "--out", out, "--epochs", "1"]
     process = subprocess.Popen(
         [sys.executable, *train, "--augment", "crop"],
