@@ -12,7 +12,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from paddlejax.distribution._distribution import Distribution
+    from paddlejax.distribution._distribution import Distribution, kl_divergence, register_kl
     from paddlejax.distribution._exponential_family import (
         ExponentialFamily,
         bregman_entropy,
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from paddlejax.distribution._families.student_t import StudentT
     from paddlejax.distribution._families.uniform import Uniform
     from paddlejax.distribution._independent import Independent
-    from paddlejax.distribution._kl import kl_divergence, register_kl
     from paddlejax.distribution._transforms.base import Transform
     from paddlejax.distribution._transforms.composite import (
         ChainTransform,
@@ -106,7 +105,7 @@ __all__ = [
 ]
 
 _NAMES_BY_MODULE = {
-    "_distribution": ["Distribution"],
+    "_distribution": ["Distribution", "kl_divergence", "register_kl"],
     "_exponential_family": ["ExponentialFamily", "bregman_entropy", "bregman_kl"],
     "_families.bernoulli": ["Bernoulli"],
     "_families.beta": ["Beta"],
@@ -128,7 +127,6 @@ _NAMES_BY_MODULE = {
     "_families.student_t": ["StudentT"],
     "_families.uniform": ["Uniform"],
     "_independent": ["Independent"],
-    "_kl": ["kl_divergence", "register_kl"],
     "_transforms.base": ["Transform"],
     "_transforms.composite": ["ChainTransform", "IndependentTransform", "StackTransform"],
     "_transforms.elementwise": [

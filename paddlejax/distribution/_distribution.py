@@ -1,6 +1,6 @@
-"""The interface that every distribution has."""
+"""The interface that every distribution has, and the double dispatch of its KL divergence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
 import jax
@@ -10,17 +10,23 @@ from jax import Array
 
 from paddlejax._core.checks import working_dtype
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_shape, common_shape
-from paddlejax.distribution._kl import kl_divergence
 from paddlejax.distribution._pytree import Pytree, default
+
+Rule = TypeVar("Rule", bound=Callable[[Any, Any], Array])
+_KL_RULES: dict[tuple[type, type], Callable[[Any, Any], Array]] = {}
 
 
 class Distribution(Pytree):
     """A batch of probability distributions, and a pytree.
 
     A subclass defines the members it has. Its attributes are the leaves, except those named in
-    `static_fields`. Unless it says otherwise, its events are scalars and its batch shape is that
-    of its leaves. Shapes that are stored, or passed to this constructor as in Paddle, are wrong
+    `static_fields`. Shapes that are stored, or passed to this constructor as in Paddle, are wrong
     once `vmap` has returned the distribution. Properties that read the leaves stay right.
+
+    Args:
+        batch_shape: The shape of the batch. By default, the leaves' broadcast shape less the event
+            axes.
+        event_shape: The shape of one draw. By default, a scalar.
 
     >>> class Point(Distribution):
     ...     def __init__(self, value):
@@ -45,7 +51,9 @@ class Distribution(Pytree):
     _fixed_event_shape: Shape = ()
     _discrete = False
 
-    def __init__(self, batch_shape: Sequence[int] | None = None, event_shape: Sequence[int] = ()):
+    def __init__(
+        self, batch_shape: Sequence[int] | None = None, event_shape: Sequence[int] = ()
+    ) -> None:
         if batch_shape is not None:
             self._fixed_batch_shape = as_shape("batch_shape", batch_shape)
         if len(event_shape):
@@ -90,13 +98,21 @@ class Distribution(Pytree):
         raise self._lacks("mode")
 
     def sample(self, key: Array, shape: SampleShape = ()) -> Array:
-        """Draws of shape `shape + batch_shape + event_shape`, through which no gradient flows."""
+        """Draws through which no gradient flows.
+
+        Args:
+            key: A JAX random key.
+            shape: How many independent draws to make from each member of the batch.
+
+        Returns:
+            An array of shape `shape + batch_shape + event_shape`.
+        """
         if type(self).rsample is Distribution.rsample:
             raise self._lacks("sample")
         return jax.lax.stop_gradient(self.rsample(key, shape))
 
     def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
-        """Like `sample`, but differentiable in the parameters."""
+        """Like `sample`, but reparameterised, so differentiable in the parameters."""
         raise self._lacks("rsample")
 
     def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
@@ -107,7 +123,14 @@ class Distribution(Pytree):
         return x, self.log_prob(x)
 
     def log_prob(self, value: Numbers) -> Array:
-        """The log density or log mass. It is `-inf` off the support."""
+        """The log density or log mass. It is `-inf` off the support.
+
+        Args:
+            value: `[..., *event_shape]`, whose leading axes broadcast against the batch.
+
+        Returns:
+            One number for each event, in that broadcast shape.
+        """
         raise self._lacks("log_prob")
 
     def prob(self, value: Numbers) -> Array:
@@ -119,7 +142,7 @@ class Distribution(Pytree):
         raise self._lacks("cdf")
 
     def icdf(self, value: Numbers) -> Array:
-        """The least point of the support at which `cdf` reaches `value`."""
+        """The quantile function: the least point of the support at which `cdf` reaches `value`."""
         raise self._lacks("icdf")
 
     def entropy(self) -> Array:
@@ -162,3 +185,80 @@ def value_batch_shape(distribution: Distribution, shape: Shape) -> Shape:
     if shape and shape != batch + tuple(event):
         raise ValueError(f"{owner}: value must end in the event shape {event}, got shape {shape}.")
     return common_shape(owner, **{"the values": batch, "the batch": distribution.batch_shape})
+
+
+def register_kl(cls_p: type, cls_q: type) -> Callable[[Rule], Rule]:
+    """A decorator that makes `function(p, q)` the KL divergence between two classes.
+
+    It serves their subclasses too, unless a more specific pair is registered.
+
+    Args:
+        cls_p: The class of `p`, a subclass of `Distribution`.
+        cls_q: The class of `q`.
+
+    Returns:
+        A decorator that registers a function and returns it unchanged.
+
+    >>> from paddlejax.distribution import Distribution, Poisson
+    >>> class Always(Distribution):
+    ...     def __init__(self, count):
+    ...         self.count = count
+    >>> @register_kl(Always, Poisson)
+    ... def surprise(p, q):
+    ...     return -q.log_prob(p.count)
+    >>> print(f"{kl_divergence(Always(0), Poisson(2.5)):.4f}")
+    2.5000
+    """
+    for name, cls in [("cls_p", cls_p), ("cls_q", cls_q)]:
+        if not (isinstance(cls, type) and issubclass(cls, Distribution)):
+            raise TypeError(f"{name} must be a subclass of Distribution, got {cls!r}.")
+
+    def register(rule: Rule) -> Rule:
+        _KL_RULES[cls_p, cls_q] = rule
+        return rule
+
+    return register
+
+
+def kl_divergence(p: Distribution, q: Distribution) -> Array:
+    """The Kullback-Leibler divergence `KL(p || q) = E[ln p(x) - ln q(x)]`, for `x` drawn from `p`.
+
+    The most specific registered pair of classes decides. Of two equally specific pairs, the one
+    nearer to `p`'s class does. With none, it raises `NotImplementedError`.
+
+    Args:
+        p: The distribution that the expectation is over.
+        q: One with the same event shape.
+
+    Returns:
+        The divergence in nats, with the two batch shapes broadcast.
+
+    >>> from paddlejax.distribution import Normal
+    >>> print(f"{kl_divergence(Normal(0, 1), Normal(0, 1 + 2**-20)):.4e}")
+    9.0949e-13
+    """
+    for name, argument in [("p", p), ("q", q)]:
+        if not isinstance(argument, Distribution):
+            raise TypeError(f"{name} must be a Distribution, got {type(argument).__name__}.")
+    for cls_p in type(p).__mro__:
+        for cls_q in type(q).__mro__:
+            if rule := _KL_RULES.get((cls_p, cls_q)):
+                return rule(p, q)
+    raise unknown_pair(p, q)
+
+
+def unknown_pair(p: Distribution, q: Distribution, reason: str = "") -> NotImplementedError:
+    first, second = type(p).__name__, type(q).__name__
+    return NotImplementedError(
+        f"No KL divergence is known from {first} to {second}{reason}. "
+        f"To add one, decorate a function of (p, q) with @register_kl({first}, {second})."
+    )
+
+
+def joint_batch_shape(p: Distribution, q: Distribution) -> Shape:
+    """The shape of `KL(p || q)`, if they fit together."""
+    if p.event_shape != q.event_shape:
+        raise ValueError(
+            f"A KL divergence needs equal event shapes, got {p.event_shape} and {q.event_shape}."
+        )
+    return common_shape("kl_divergence", p=p.batch_shape, q=q.batch_shape)

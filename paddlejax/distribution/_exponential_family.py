@@ -9,8 +9,12 @@ import numpy as np
 from jax import Array
 
 from paddlejax._core.checks import working_dtype
-from paddlejax.distribution._distribution import Distribution
-from paddlejax.distribution._kl import joint_batch_shape, register_kl, unknown_pair
+from paddlejax.distribution._distribution import (
+    Distribution,
+    joint_batch_shape,
+    register_kl,
+    unknown_pair,
+)
 from paddlejax.distribution._pytree import default
 from paddlejax.distribution._special.exact import Point, by_precision, finite_or_zero, not_negative
 
@@ -18,8 +22,11 @@ from paddlejax.distribution._special.exact import Point, by_precision, finite_or
 class ExponentialFamily(Distribution):
     """Densities of the form `exp(<η, t(x)> - A(η) + k(x))`.
 
-    A subclass gives `log_normalizer`, `natural_parameters`, `batch_shape`, `event_shape` and, if it
-    is not zero, `mean_carrier_measure`. It gets `entropy` and `kl_divergence` in return.
+    `η` is the natural parameter, `t` the sufficient statistic, `A` the log-normaliser
+    (log-partition function) and `k` the log of the carrier measure. A subclass gives
+    `log_normalizer`, `natural_parameters`, `batch_shape`, `event_shape` and, if it is not zero,
+    `mean_carrier_measure`. It gets `entropy` and `kl_divergence` in return, from `bregman_entropy`
+    and `bregman_kl`.
 
     >>> class Waiting(ExponentialFamily):  # The density rate * exp(-rate * x).
     ...     def __init__(self, rate):
@@ -54,7 +61,17 @@ class ExponentialFamily(Distribution):
 
 
 def bregman_entropy(p: ExponentialFamily) -> Array:
-    """`A(η) - <η, ∇A(η)> - E[k(x)]`, whether or not the family has a closed form.
+    """The entropy from the log-normaliser `A`, whether or not the family has a closed form.
+
+        H = A(η) - <η, ∇A(η)> - E[k(x)]
+
+    Nielsen and Nock (2010), "Entropies and cross-entropies of exponential families".
+
+    Args:
+        p: A distribution with natural parameter `η` and log carrier measure `k`.
+
+    Returns:
+        The entropy in nats, of shape `p.batch_shape`.
 
     >>> from paddlejax.distribution import Exponential
     >>> print(f"{bregman_entropy(Exponential(2.0)):.4f}")  # 1 - ln 2
@@ -70,11 +87,20 @@ def bregman_entropy(p: ExponentialFamily) -> Array:
 
 @register_kl(ExponentialFamily, ExponentialFamily)
 def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
-    """`A(η_q) - A(η_p) - <η_q - η_p, ∇A(η_p)>`, whether or not the family has a closed form.
+    """`KL(p || q)` as the Bregman divergence of the log-normaliser `A`, ignoring any closed form.
+
+        KL = A(η_q) - A(η_p) - <η_q - η_p, ∇A(η_p)>
 
     It is never negative, and for close pairs it is as accurate as the natural parameters are.
-    `p` and `q` must share `t`, `k` and `A`. If `A` reads an attribute, and the two are seen to
-    disagree at either's parameters, the result is NaN.
+    Nielsen and Nock (2010), "Entropies and cross-entropies of exponential families".
+
+    Args:
+        p: The distribution that the expectation is over.
+        q: One with the same `t`, `k` and `A`. If `A` reads an attribute, and the two are seen to
+            disagree at either's parameters, the result is NaN.
+
+    Returns:
+        The divergence in nats, with the two batch shapes broadcast.
 
     >>> from paddlejax.distribution import Exponential
     >>> print(f"{jax.jit(bregman_kl)(Exponential(1.0), Exponential(2.0)):.4f}")  # 1 - ln 2
@@ -108,10 +134,14 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
 
 
 def _divergence(convex: Callable[..., Array], start: Point, end: Point, step: Point) -> Array:
-    """`f(end) - f(start) - <step, ∇f(start)>`, given `step = end - start`.
+    """The Bregman divergence of the convex function `f`, given `step = end - start`.
 
-    For a short step those terms cancel. It then equals `∫ (1 - t) f''(start + t step) dt` over
-    `[0, 1]`, whose integrand is positive and smooth. The form with the smaller error is returned.
+    By Taylor's theorem with the integral remainder, for `g(t) = f(start + t step)`:
+
+        f(end) - f(start) - <step, ∇f(start)> = ∫ (1 - t) g''(t) dt,  t from 0 to 1
+
+    For a short step the left side cancels, while the integrand is positive and smooth, and
+    Gauss-Legendre quadrature converges. The side with the smaller estimated error is returned.
     """
 
     def along(t: Array) -> Array:

@@ -25,8 +25,13 @@ from paddlejax.distribution._arguments import (
     check_key,
     parameters,
 )
-from paddlejax.distribution._distribution import Distribution, expanded, value_batch_shape
-from paddlejax.distribution._kl import joint_batch_shape, register_kl
+from paddlejax.distribution._distribution import (
+    Distribution,
+    expanded,
+    joint_batch_shape,
+    register_kl,
+    value_batch_shape,
+)
 
 F = TypeVar("F", bound="Family")
 
@@ -122,7 +127,7 @@ def statistic(formula: Callable[[F], Array]) -> Callable[[F], Array]:
     def compiled(family: F) -> Array:
         (family,) = _promoted(family)
         result, valid = formula(family), family._is_valid()
-        return _spoiled(result, valid, result.ndim - valid.ndim)
+        return _nan_unless(result, valid, result.ndim - valid.ndim)
 
     return functools.wraps(formula)(lambda family: compiled(family))
 
@@ -136,7 +141,7 @@ def closed_kl(*classes: type[F]) -> Callable[[Callable[[F, F], Array]], Callable
         def compiled(p: F, q: F) -> Array:
             shape = joint_batch_shape(p, q)
             p, q = (expanded(family, shape) for family in _promoted(p, q))
-            return _spoiled(formula(p, q), p._is_valid() & q._is_valid())
+            return _nan_unless(formula(p, q), p._is_valid() & q._is_valid())
 
         for cls in classes:
             register_kl(cls, cls)(compiled)
@@ -149,7 +154,7 @@ def closed_kl(*classes: type[F]) -> Callable[[Callable[[F, F], Array]], Callable
 def _sample(family: Family, key: Array, shape: Shape, differentiable: bool) -> Array:
     (family,) = _promoted(family if differentiable else jax.lax.stop_gradient(family))
     draws = family._draw(key, shape + family.batch_shape)
-    return _spoiled(draws, family._is_valid(), len(family.event_shape))
+    return _nan_unless(draws, family._is_valid(), len(family.event_shape))
 
 
 @jax.jit
@@ -159,7 +164,7 @@ def _log_prob(family: Family, value: Array) -> Array:
     inside = family._supports(x)
     result = family._log_prob(jnp.where(jnp.expand_dims(inside, event_axes), x, family._stand_in()))
     known = ~jnp.isnan(x).any(event_axes)
-    return _spoiled(jnp.where(inside, result, -jnp.inf), family._is_valid() & known)
+    return _nan_unless(jnp.where(inside, result, -jnp.inf), family._is_valid() & known)
 
 
 @jax.jit
@@ -169,7 +174,7 @@ def _cdf(family: ScalarFamily, value: Array) -> Array:
     inside = family._supports(x)
     result = family._cdf(jnp.where(inside, x, family._stand_in()))
     result = jnp.where(inside, result, x > family._bounds()[0])
-    return _spoiled(result, family._is_valid() & ~jnp.isnan(x))
+    return _nan_unless(result, family._is_valid() & ~jnp.isnan(x))
 
 
 @jax.jit
@@ -180,7 +185,7 @@ def _icdf(family: ScalarFamily, value: Array) -> Array:
     valid = (level >= 0) & (level <= 1)
     result = family._icdf(jnp.where(valid & ~at_open_end, level, 0.5))
     result = jnp.where(at_open_end, end.astype(result.dtype), result)
-    return _spoiled(result, family._is_valid() & valid)
+    return _nan_unless(result, family._is_valid() & valid)
 
 
 def _with_value(family: F, value: Array) -> tuple[F, Array]:
@@ -201,7 +206,7 @@ def _cast(family: F, dtype: jnp.dtype) -> F:
     return jax.tree.map(lambda leaf: leaf.astype(dtype) if is_inexact(leaf) else leaf, family)
 
 
-def _spoiled(result: Array, valid: Array, event_rank: int = 0) -> Array:
+def _nan_unless(result: Array, valid: Array, event_rank: int = 0) -> Array:
     """NaN, with a NaN gradient, where not valid. An integer result gets -1."""
     valid = jnp.expand_dims(valid, tuple(range(-event_rank, 0)))
     if not is_inexact(result):

@@ -5,12 +5,24 @@ from jax import Array
 
 from paddlejax._core.checks import check_count
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
-from paddlejax.distribution._distribution import Distribution, value_batch_shape
-from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair
+from paddlejax.distribution._distribution import (
+    Distribution,
+    joint_batch_shape,
+    kl_divergence,
+    register_kl,
+    unknown_pair,
+    value_batch_shape,
+)
 
 
 class Independent(Distribution):
-    """`base`, with its last `reinterpreted_batch_rank` batch axes counted as part of the event.
+    """A product distribution: `base`, with its last batch axes counted as part of the event.
+
+    Log densities, entropies and KL divergences are summed over those axes.
+
+    Args:
+        base: The distribution of the factors.
+        reinterpreted_batch_rank: How many of its last batch axes join the event.
 
     >>> from paddlejax.distribution import Normal
     >>> policy = Independent(Normal(np.zeros((5, 3)), 1.0), 1)
@@ -20,7 +32,7 @@ class Independent(Distribution):
 
     static_fields = ("reinterpreted_batch_rank",)
 
-    def __init__(self, base: Distribution, reinterpreted_batch_rank: int):
+    def __init__(self, base: Distribution, reinterpreted_batch_rank: int) -> None:
         if not isinstance(base, Distribution):
             raise TypeError(f"base must be a Distribution, got {type(base).__name__}.")
         check_count("reinterpreted_batch_rank", reinterpreted_batch_rank, 0)

@@ -1,4 +1,4 @@
-"""Inverting a cdf that has no closed inverse."""
+"""Quantiles by bisection, for a cdf that has no closed-form inverse."""
 
 from collections.abc import Callable
 
@@ -15,7 +15,13 @@ def cdf_from(tails: Split) -> Array:
 
 
 def continuous_quantile(tails: Callable[[Array], Split], level: Split, high: float) -> Array:
-    """Where in `[0, high]` the tails equal `level`, with implicit gradients."""
+    """The `x` in `[0, high]` with `F(x) = level`, where `tails(x)` is `F` and its complement.
+
+    Bisection compares the logarithms of the smaller tail, so extreme levels keep their digits. The
+    derivatives come from the implicit function theorem, for a parameter `θ`:
+
+        dx = (d level - ∂F/∂θ dθ) / (∂F/∂x)
+    """
     upper = level.p > 0.5
     wanted = level.flipped(upper).log_p
 
@@ -40,7 +46,7 @@ def continuous_quantile(tails: Callable[[Array], Split], level: Split, high: flo
 
 
 def discrete_quantile(tails: Callable[[Array], Split], level: Array) -> Array:
-    """The least count at which the cdf reaches `level`, so that it undoes `cdf`."""
+    """The generalised inverse `min {k: F(k) >= level}`, so that `icdf(cdf(k))` is `k`."""
     # The cdf that gave the level may have been compiled, and so rounded, a little differently.
     slack = 4 * jnp.finfo(level.dtype).eps
 
@@ -58,7 +64,11 @@ def _result_like(tails: Callable[[Array], Split], level: Array) -> Array:
 
 
 def _first(holds: Callable[[Array], Array], like: Array, high: float) -> Array:
-    """The least float in `[0, high]` at which `holds`, by bisecting the bit patterns."""
+    """The least float in `[0, high]` at which the monotone predicate `holds`.
+
+    Positive floats are ordered as their bit patterns are, so bisecting those as integers reaches
+    one unit in the last place in 31 steps (63 in float64), at any magnitude.
+    """
     info, integer = jnp.finfo(like.dtype), by_precision(like, jnp.int32, jnp.int64)
 
     def halve(_: Array, bracket: tuple[Array, Array]) -> tuple[Array, Array]:

@@ -1,1 +1,1 @@
-"""One family a file, with its KL divergence beside it."""
+"""One family a file, with its KL divergence. `_special` defines the symbols in the equations."""

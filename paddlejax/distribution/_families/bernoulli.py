@@ -27,7 +27,12 @@ from paddlejax.distribution._special.split import Split, logit
 
 
 class Bernoulli(ScalarFamily, ExponentialFamily):
-    """A coin that gives 1.0 or 0.0, from exactly one of `probs` and `logits`.
+    """A coin that gives 1.0 with probability `p`, and else 0.0. Give `probs` or `logits`.
+
+    Args:
+        probs: `p`, from 0 to 1. Its shape is the batch shape.
+        name: A label, as in Paddle. It affects no result.
+        logits: `ln(p / (1 - p))`, which may be infinite.
 
     >>> print(f"{Bernoulli(logits=-200.0).log_prob(1.0):.1f}")  # The chance itself underflows.
     -200.0
@@ -44,7 +49,7 @@ class Bernoulli(ScalarFamily, ExponentialFamily):
         name: str | None = None,
         *,
         logits: Numbers | None = None,
-    ):
+    ) -> None:
         kind, given = only_one(type(self).__name__, probs=probs, logits=logits)
         (array,) = self._read(**{kind: given})
         self._probs, self._logits = (array, None) if kind == "probs" else (None, array)
@@ -76,10 +81,25 @@ class Bernoulli(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """The binary entropy, `-p ln p - (1 - p) ln(1 - p)`."""
         return self._odds.entropy() if self._logits is None else _entropy(self._logits)
 
     def rsample(self, key: Array, shape: SampleShape = (), temperature: Numbers = 1.0) -> Array:
-        """Relaxed draws as logits, as in Paddle. Their sigmoid tends to a draw as it gets cold."""
+        """Draws from the binary Concrete (Gumbel-sigmoid) relaxation, as logits, as in Paddle.
+
+            x = (logits + ln U - ln(1 - U)) / temperature,  U uniform
+
+        Maddison, Mnih and Teh (2017), "The Concrete distribution: a continuous relaxation of
+        discrete random variables".
+
+        Args:
+            key: A JAX random key.
+            shape: How many independent draws to make from each member of the batch.
+            temperature: Positive. As it tends to 0, `sigmoid(x)` tends to a Bernoulli draw.
+
+        Returns:
+            `x`, of shape `shape + batch_shape`, differentiable in the parameters.
+        """
         check_key(key)
         (temperature,) = parameters("Bernoulli", {"temperature": POSITIVE}, temperature=temperature)
         level = noise.uniform(key, as_shape("shape", shape) + self.batch_shape, self.dtype)
@@ -125,16 +145,24 @@ def _entropy(logits: Array) -> Array:
 
 @_entropy.defjvp
 def _entropy_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    """`dH/dlogit = -logit p (1 - p)`. The product rule's terms would cancel near 0."""
     odds = Split.from_logit(primals[0])
     return _entropy(primals[0]), tangents[0] * (-finite_or_zero(primals[0]) * odds.p * odds.q)
 
 
 def bernoulli_kl(p: Array, q: Array) -> Array:
+    """`p ln(p / q) + (1 - p) ln((1 - p) / (1 - q))`, as deviances: `D(p, q) + D(1 - p, 1 - q)`."""
     return deviance(p, q, q - p) + deviance(1 - p, 1 - q, p - q)
 
 
 @closed_kl(Bernoulli)
 def _kl(p: Bernoulli, q: Bernoulli) -> Array:
+    """The two deviances of `bernoulli_kl`. From close logits, their ratios are taken by
+
+        q / p = 1 + (1 - q) expm1(logit q - logit p)
+
+    since the probabilities themselves are rounded.
+    """
     if p._probs is not None and q._probs is not None:
         return bernoulli_kl(p._probs, q._probs)
     first, second, step = p._odds, q._odds, q.logits - p.logits

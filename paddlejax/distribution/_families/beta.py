@@ -13,11 +13,11 @@ from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma_proportions
 from paddlejax.distribution._special.exact import (
     Point,
-    bounded,
+    clip,
+    clip_finite,
     divide,
     divide_or_zero,
     finite_or_zero,
-    held,
     product_minus,
     rounded,
 )
@@ -30,19 +30,26 @@ from paddlejax.distribution._special.masses import (
 )
 from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import (
+    central_difference,
     digamma,
     digamma_remainder,
     factorial_remainder,
     remainder_divergence,
-    secant,
 )
 from paddlejax.distribution._special.tails import beta_tails
 
 
 class Beta(ScalarFamily, ExponentialFamily):
-    """The density in proportion to `x ** (alpha - 1) * (1 - x) ** (beta - 1)` on `[0, 1]`.
+    """The beta distribution on `[0, 1]`.
 
-    The mode is NaN if both parameters are under 1, and 1/2 if both are 1.
+        p(x) = x^(alpha - 1) (1 - x)^(beta - 1) Γ(alpha + beta) / (Γ(alpha) Γ(beta))
+
+    A draw is `X / (X + Y)` for gamma variates of shapes `alpha` and `beta`, with their implicit
+    gradients. The mode is NaN if both parameters are under 1, and 1/2 if both are 1.
+
+    Args:
+        alpha: The positive concentration that favours 1.
+        beta: The one that favours 0. The two broadcast to the batch shape.
 
     >>> print(f"{Beta(2.0, 6.0).mean:.4f}")
     0.2500
@@ -50,7 +57,7 @@ class Beta(ScalarFamily, ExponentialFamily):
 
     _constraints: ClassVar = {"alpha": POSITIVE, "beta": POSITIVE}
 
-    def __init__(self, alpha: Numbers, beta: Numbers):
+    def __init__(self, alpha: Numbers, beta: Numbers) -> None:
         self.alpha, self.beta = self._read(alpha=alpha, beta=beta)
 
     @property
@@ -75,6 +82,10 @@ class Beta(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`G(alpha) + G(beta) - G(alpha + beta) - ψ(alpha + beta)`.
+
+        `G(a) = a + ln Γ(a) + (1 - a) ψ(a)` is the entropy of `Gamma(a, 1)`.
+        """
         a, b = self.alpha, self.beta
         return gamma_entropy(a) + gamma_entropy(b) - gamma_entropy(a + b) - digamma(a + b)
 
@@ -97,7 +108,7 @@ class Beta(ScalarFamily, ExponentialFamily):
         both = jnp.stack([jnp.broadcast_to(x, shape) for x in (self.alpha, self.beta)])
         first, second = gamma_proportions(key, both.shape, both, 0)
         info = jnp.finfo(self.dtype)
-        return held(_share(first, second), info.tiny, 1 - info.epsneg)
+        return clip(_share(first, second), info.tiny, 1 - info.epsneg)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(*jnp.broadcast_arrays(self.alpha, self.beta, x))
@@ -133,6 +144,10 @@ def _scaled_point(a: Array, b: Array, x: Array) -> tuple[Array, Array, Array]:
 
 @jax.custom_jvp
 def _log_density(a: Array, b: Array, x: Array) -> Array:
+    """The saddle-point form, with `A = a + b` and `g` the `gamma_log_density`:
+
+    ln p(x) = g(a, A x) + g(b, A (1 - x)) + S(A) + ln A
+    """
     excess, log_x, log_y = _scaled_point(a, b, x)
     whole = factorial_remainder(a + b) + jnp.log(a + b)
     return gamma_log_density(a, excess, log_x) + gamma_log_density(b, -excess, log_y) + whole
@@ -140,6 +155,10 @@ def _log_density(a: Array, b: Array, x: Array) -> Array:
 
 @_log_density.defjvp
 def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    """The score: `∂/∂a = ln x + ψ(A) - ψ(a) = ln(A x / a) + h'(A) - h'(a)`, and likewise in `b`.
+
+    `∂/∂x = (a - 1) / x - (b - 1) / (1 - x)`, over one denominator where the terms are large.
+    """
     (a, b, x), (da, db, dx) = primals, tangents
     excess, log_x, log_y = _scaled_point(a, b, x)
     whole = digamma_remainder(a + b)
@@ -147,12 +166,17 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     by_b = finite_or_zero(log_y) + (whole - digamma_remainder(b))
     direct = divide_or_zero(a - 1, x) - divide_or_zero(b - 1, 1 - x)
     by_x = jnp.where((a < 2) | (b < 2), direct, divide_or_zero(2 * x - 1 - excess, x * (1 - x)))
-    return _log_density(a, b, x), da * by_a + db * by_b + dx * bounded(by_x)
+    return _log_density(a, b, x), da * by_a + db * by_b + dx * clip_finite(by_x)
 
 
 @closed_kl(Beta)
 def _kl(p: Beta, q: Beta) -> Array:
-    """Dirichlet's, for two classes."""
+    """The Dirichlet's divergence for two classes, with no class axis. `dirichlet._kl` derives it.
+
+    For concentrations `a` of `p` and `b` of `q`:
+
+        KL = Σ D(b, a Σb / Σa) + Σ B(b, a) - B(Σb, Σa)
+    """
     (a, a_rest), (b, b_rest) = (
         (jnp.where(p.alpha > p.beta, r.alpha, r.beta), jnp.where(p.alpha > p.beta, r.beta, r.alpha))
         for r in (p, q)
@@ -162,6 +186,6 @@ def _kl(p: Beta, q: Beta) -> Array:
     excess -= lax.stop_gradient((excess + product_minus(a, scale, b)) * (a_rest / (a + a_rest)))
     shares = deviance(b, a * scale, -excess) + deviance(b_rest, a_rest * scale, excess)
     rest = b_rest, a_rest, b_rest - a_rest
-    start, end, length = secant((b, a, b - a), rest)
+    start, end, length = central_difference((b, a, b - a), rest)
     top = divide(remainder_divergence(*start) - remainder_divergence(*end), length)
     return shares + remainder_divergence(*rest) + top

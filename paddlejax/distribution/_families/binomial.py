@@ -23,9 +23,13 @@ from paddlejax.distribution._special.tails import beta_tails
 
 
 class Binomial(ScalarFamily):
-    """The number of successes, as a float, in `total_count` trials of chance `probs`.
+    """The number of successes, as a float, in `n` independent trials of chance `p`.
 
-    `total_count` is held as a float too, and gets no gradient.
+        P(k) = C(n, k) p^k (1 - p)^(n - k)
+
+    Args:
+        total_count: `n`, a whole number from 0. It is held as a float, and gets no gradient.
+        probs: `p`, from 0 to 1. The two broadcast to the batch shape.
 
     >>> print(f"{Binomial(4, 0.5).prob(2):.4f}")  # 6 / 16
     0.3750
@@ -34,7 +38,7 @@ class Binomial(ScalarFamily):
     _constraints: ClassVar = {"total_count": COUNT, "probs": PROBABILITY}
     _discrete, _reparameterized = True, False
 
-    def __init__(self, total_count: Numbers, probs: Numbers):
+    def __init__(self, total_count: Numbers, probs: Numbers) -> None:
         self.total_count, self.probs = self._read(total_count=total_count, probs=probs)
 
     @property
@@ -54,6 +58,10 @@ class Binomial(ScalarFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`-Σ P(k) ln P(k)`, or at a large variance `v = n p (1 - p)` its Edgeworth expansion:
+
+        H ≈ ln(2πe v) / 2 - (1 - 2 p)² / (12 v)
+        """
         n, odds = self._trials, Split.of(self.probs)
         wide = too_wide_to_sum(n * odds.p * odds.q)
         variance = jnp.where(wide, n * odds.p * odds.q, 1)
@@ -85,6 +93,7 @@ class Binomial(ScalarFamily):
         return discrete_quantile(self._tails, level)
 
     def _tails(self, k: Array) -> Split:
+        """The cdf by the incomplete beta function: `P(X > k) = I_p(k + 1, n - k)`."""
         left = self._trials - k
         tails = beta_tails(k + 1, jnp.maximum(left, 1), Split.of(self.probs)).complement()
         return choose(left > 0, tails, Split.of(jnp.ones_like(tails.p)))
@@ -99,11 +108,20 @@ def _kl(p: Binomial, q: Binomial) -> Array:
 
 
 def _equal_kl(n: Array, p: Array, m: Array, q: Array) -> Array:
+    """`n KL(Bernoulli(p) || Bernoulli(q))`, since the trials are independent."""
     return times(n, bernoulli_kl(p, q))
 
 
 def _unequal_kl(n: Array, p: Array, m: Array, q: Array) -> Array:
-    """The deviances of the mean counts, plus the divergence to `m` trials with the same mean."""
+    """`KL(Binomial(n, p) || Binomial(m, q))`, which is infinite if `n > m` and `p > 0`.
+
+    The binomials of `m` trials are an exponential family, so the Pythagorean identity splits the
+    divergence at the member with the same mean, `r = n p / m`:
+
+        KL = D(n p, m q) + D(m - n p, m (1 - q)) + KL(Binomial(n, p) || Binomial(m, r))
+
+    The last term has no closed form, and is summed over the support.
+    """
     impossible, equal = (n > m) & (p > 0), n == m
     fewer = jnp.minimum(n, m)
     mean, failures = fewer * p, fewer * (1 - p) + (m - fewer)

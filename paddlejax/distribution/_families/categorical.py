@@ -32,10 +32,16 @@ _LOGITS = Constraint(lambda x: abs(x.max(-1)) < math.inf, "finite or -inf, and n
 
 
 class Categorical(ScalarFamily, ExponentialFamily):
-    """A choice among the classes on the last axis, from exactly one of `logits` and `probs`.
+    """A choice among `K` classes, numbered from 0. Give `logits` or `probs`.
 
-    Logits go through softmax, and `-inf` masks a class. Probabilities are divided by their sum.
+        P(k) = softmax(logits)[k] = probs[k] / Σ probs
+
     Draws, the mode and `icdf` are int32. The moments are those of the class's index.
+
+    Args:
+        logits: `[*batch, K]` unnormalised log probabilities. `-inf` masks a class.
+        name: A label, as in Paddle. It affects no result.
+        probs: `[*batch, K]` weights, none negative and not all 0.
 
     >>> Categorical([1.0, -float("inf"), 0.0]).entropy()
     Array(0.58220..., dtype=float32)
@@ -52,7 +58,7 @@ class Categorical(ScalarFamily, ExponentialFamily):
         name: str | None = None,
         *,
         probs: Numbers | None = None,
-    ):
+    ) -> None:
         owner = type(self).__name__
         kind, given = only_one(owner, logits=logits, probs=probs)
         (values,) = as_floats(owner, **{kind: given})
@@ -94,6 +100,7 @@ class Categorical(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`-Σ P(k) ln P(k)`, to which a masked class adds nothing."""
         if self._logits is not None:
             return softmax_entropy(self._logits)
         share = proportions(self._given)
@@ -144,6 +151,7 @@ class Categorical(ScalarFamily, ExponentialFamily):
         return (reached & possible).argmax(-1).astype(jnp.int32)
 
     def _cumulative(self) -> Array:
+        """The cdf of each class. From 1/2 on it is 1 less the upper tail, to end at exactly 1."""
         probs = self._all_probs()
         below = jnp.cumsum(probs, -1)
         later = jnp.concatenate([probs[..., 1:], jnp.zeros_like(probs[..., :1])], -1)
@@ -159,6 +167,7 @@ def _pick(table: Array, classes: Array) -> Array:
 
 @closed_kl(Categorical)
 def _kl(p: Categorical, q: Categorical) -> Array:
+    """`Σ p ln(p / q)`, as a sum of the deviances `D(p, q)`, none of which is negative."""
     if len(p._classes) != len(q._classes):
         raise ValueError(
             "A KL divergence needs the same number of classes, "

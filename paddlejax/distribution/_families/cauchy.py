@@ -17,6 +17,13 @@ from paddlejax.distribution._special.split import Split
 class Cauchy(LocationScale):
     """The Cauchy distribution. It has no mean or variance: asking for them is a `ValueError`.
 
+        p(x) = 1 / (π scale (1 + z²)),  z = (x - loc) / scale
+
+    Args:
+        loc: The median.
+        scale: The half-width at half the peak, positive. The two broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
+
     >>> print(f"{Cauchy(0.0, 1.0).cdf(1.0):.4f}")
     0.7500
     """
@@ -31,6 +38,7 @@ class Cauchy(LocationScale):
 
     @statistic
     def entropy(self) -> Array:
+        """`ln(4π scale)`."""
         return jnp.log(self.scale) + math.log(4 * math.pi)
 
     def _draw(self, key: Array, shape: Shape) -> Array:
@@ -40,6 +48,7 @@ class Cauchy(LocationScale):
         return -log1p_square(x - self.loc, self.scale) - (jnp.log(self.scale) + math.log(math.pi))
 
     def _cdf(self, x: Array) -> Array:
+        """`1/2 + atan(z) / π`. For `|z| > 1` the tail is `atan(1 / |z|) / π`, lest it cancel."""
         gap = x - self.loc
         far = abs(gap) > self.scale
         slope = divide(jnp.where(far, self.scale, gap), jnp.where(far, gap, self.scale))
@@ -50,6 +59,7 @@ class Cauchy(LocationScale):
         return self._quantile(Split.of(level))
 
     def _quantile(self, level: Split) -> Array:
+        """`z = tan(π (u - 1/2))`, or in the tails `-1 / tan(π u)` and `1 / tan(π (1 - u))`."""
         far = abs(level.p - 0.5) > 0.25
         turn = jnp.where(far, jnp.where(level.p < 0.5, -level.p, level.q), level.p - 0.5)
         slope = jnp.tan(math.pi * turn)
@@ -58,5 +68,13 @@ class Cauchy(LocationScale):
 
 @closed_kl(Cauchy)
 def _kl(p: Cauchy, q: Cauchy) -> Array:
+    """With scales `s` and `t`, and `d` the difference of the locations:
+
+        KL = ln(((s + t)² + d²) / (4 s t))
+           = log1p((s - t)² / (4 s t)) + log1p(d² / (s + t)²)
+
+    Chyzak and Nielsen (2019), "A closed-form formula for the Kullback-Leibler divergence between
+    Cauchy distributions".
+    """
     spread = log1p_square((p.scale - q.scale) / 2, jnp.sqrt(p.scale) * jnp.sqrt(q.scale))
     return spread + log1p_square(p.loc - q.loc, p.scale + q.scale)

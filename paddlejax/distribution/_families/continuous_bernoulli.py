@@ -24,8 +24,17 @@ from paddlejax.distribution._special.split import Split, logit
 class ContinuousBernoulli(ScalarFamily):
     """The density in proportion to `probs ** x * (1 - probs) ** (1 - x)` on `[0, 1]`.
 
-    A `probs` of 0 or 1, which a saturated sigmoid gives, is read as the nearest float inside.
-    Paddle switches formulas between `lims`. Ours are accurate throughout, so it has no effect.
+    It is a truncated exponential. With the natural parameter `t = logit(probs)`:
+
+        p(x) = exp(t x - A(t)),  A(t) = ln((exp(t) - 1) / t)
+
+    Loaiza-Ganem and Cunningham (2019), "The continuous Bernoulli: fixing a pervasive error in
+    variational autoencoders".
+
+    Args:
+        probs: From 0 to 1, in the batch shape. 0 or 1, which a saturated sigmoid gives, is read as
+            the nearest float inside.
+        lims: Where Paddle switches formulas. Ours are accurate throughout, so it has no effect.
 
     >>> print(f"{ContinuousBernoulli(0.5).cdf(0.3):.4f}")  # At 1/2 it is uniform.
     0.3000
@@ -34,7 +43,7 @@ class ContinuousBernoulli(ScalarFamily):
     static_fields = ("lims",)
     _constraints: ClassVar = {"probs": PROBABILITY}
 
-    def __init__(self, probs: Numbers, lims: Sequence[float] = (0.499, 0.501)):
+    def __init__(self, probs: Numbers, lims: Sequence[float] = (0.499, 0.501)) -> None:
         (self.probs,) = self._read(probs=probs)
         self.lims = tuple(map(float, lims))
 
@@ -55,6 +64,7 @@ class ContinuousBernoulli(ScalarFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`A(t) - t A'(t)`."""
         return exprel_entropy(self._slope)
 
     @property
@@ -65,7 +75,7 @@ class ContinuousBernoulli(ScalarFamily):
 
     @property
     def _slope(self) -> Array:
-        """The slope of the log density."""
+        """The natural parameter `t`, which is the slope of the log density."""
         return logit(Split.of(self._inner_probs))
 
     def _bounds(self) -> tuple[float, float]:
@@ -79,6 +89,7 @@ class ContinuousBernoulli(ScalarFamily):
         return slope * jnp.where(slope < 0, x, x - 1) - log_exprel(-abs(slope))
 
     def _cdf(self, x: Array) -> Array:
+        """`expm1(t x) / expm1(t)`, as `x exp(A(t x) - A(t))`, which is smooth at `t = 0`."""
         cdf = x * jnp.exp(log_exprel(self._slope * x) - log_exprel(self._slope))
         return capped(cdf, 1)
 
@@ -86,7 +97,7 @@ class ContinuousBernoulli(ScalarFamily):
         return self._quantile(Split.of(level))
 
     def _quantile(self, level: Split) -> Array:
-        """`ln(1 + level (exp(slope) - 1)) / slope`, in a form that is smooth at a slope of 0."""
+        """`y / t` for `y = log1p(u expm1(t))`, as `u exp(A(t) - A(y))`, which is smooth at 0."""
         slope = self._slope
         end = level.q + level.p * jnp.exp(slope)
         rise = log_ratio(end, jnp.ones_like(end), level.p * expm1(slope))
@@ -103,9 +114,14 @@ def _kl(p: ContinuousBernoulli, q: ContinuousBernoulli) -> Array:
 
 @jax.custom_jvp
 def _divergence(slope: Array, other: Array, step: Array) -> Array:
-    """The Bregman divergence of `log_exprel`: for a short step, an integral of the variance.
+    """The KL divergence, which is the Bregman divergence of the log-normaliser `A`.
 
-    `step` is `other - slope`. Only the gradient needs `other` itself.
+    For `t = slope` and `d = step = other - slope`, by Taylor's theorem:
+
+        A(t + d) - A(t) - d A'(t) = d² ∫ (1 - u) A''(t + u d) du,  u from 0 to 1
+
+    A short step, for which the left side cancels, takes the right by Gauss-Legendre quadrature.
+    Only the gradient needs `other` itself.
     """
     # Mirrored so that the density falls, where the log-normaliser has no large linear part.
     start, step = -abs(slope), jnp.where(slope > 0, -step, step)
@@ -116,6 +132,7 @@ def _divergence(slope: Array, other: Array, step: Array) -> Array:
 
 @_divergence.defjvp
 def _divergence_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    """`∂/∂other = A'(t + d) - A'(t)`, an integral of `A''` if `d` is short; `∂/∂t = -d A''(t)`."""
     slope, other, step = primals
     start, sign = -abs(slope), jnp.where(slope > 0, -1, 1)
     direct = sign * (exprel_mean(start + sign * step) - exprel_mean(start))

@@ -13,12 +13,12 @@ from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling.gamma import gamma_proportions
 from paddlejax.distribution._special.exact import (
     Point,
-    bounded,
+    clip,
+    clip_finite,
     divide,
     divide_or_zero,
     finite_or_zero,
     flat,
-    held,
 )
 from paddlejax.distribution._special.masses import (
     gamma_entropy,
@@ -32,19 +32,25 @@ from paddlejax.distribution._special.simplex import (
     rescaled,
 )
 from paddlejax.distribution._special.stirling import (
+    central_difference,
     digamma,
     digamma_remainder,
     factorial_remainder,
     remainder_divergence,
-    secant,
 )
 
 
 class Dirichlet(Family, ExponentialFamily):
-    """A distribution over probability vectors, with the classes on the last axis.
+    """The Dirichlet distribution, over vectors of `K` probabilities.
 
-    A value counts as on the simplex if its sum is within 1e-4 of 1, or within its rounding if it
-    has 16 bits. The mode is NaN if a concentration is under 1, and the mean if all are 1.
+        p(x) = Γ(Σ a) Π x^(a - 1) / Γ(a)
+
+    A draw is a vector of gamma variates over its sum, with their implicit gradients. A value counts
+    as on the simplex if its sum is within 1e-4 of 1, or within its rounding if it has 16 bits. The
+    mode is NaN if a concentration is under 1, and the mean if all are 1.
+
+    Args:
+        concentration: `a`, positive, of shape `[*batch, K]`.
 
     >>> Dirichlet([1.0, 1.0, 2.0]).mean.tolist()
     [0.25, 0.25, 0.5]
@@ -52,7 +58,7 @@ class Dirichlet(Family, ExponentialFamily):
 
     _constraints: ClassVar = {"concentration": POSITIVE}
 
-    def __init__(self, concentration: Numbers):
+    def __init__(self, concentration: Numbers) -> None:
         (self.concentration,) = self._read(concentration=concentration)
         check_rank(type(self).__name__, "concentration", self.concentration.shape, 1)
 
@@ -85,6 +91,10 @@ class Dirichlet(Family, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`Σ G(a) - G(Σ a) - (K - 1) ψ(Σ a)`.
+
+        `G(a) = a + ln Γ(a) + (1 - a) ψ(a)` is the entropy of `Gamma(a, 1)`.
+        """
         total = self.concentration.sum(-1)
         whole = gamma_entropy(total) + (self.event_shape[0] - 1) * digamma(total)
         return flat(gamma_entropy, self.concentration).sum(-1) - whole
@@ -113,7 +123,7 @@ class Dirichlet(Family, ExponentialFamily):
 
     def _draw(self, key: Array, shape: Shape) -> Array:
         draws = gamma_proportions(key, shape + self.event_shape, self.concentration, -1)
-        return held(proportions(draws).p, jnp.finfo(self.dtype).tiny, 1)
+        return clip(proportions(draws).p, jnp.finfo(self.dtype).tiny, 1)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(self.concentration, x)
@@ -130,6 +140,10 @@ def _over_classes(term: Callable[[Array, Array, Array], Array], a: Array, x: Arr
 
 @jax.custom_jvp
 def _log_density(a: Array, x: Array) -> Array:
+    """The saddle-point form, with `A = Σ a`, `K` classes and `g` the `gamma_log_density`:
+
+    ln p(x) = Σ g(a, A x) + S(A) + (K - 1) ln A
+    """
     total = a.sum(-1)
     whole = factorial_remainder(total) + (a.shape[-1] - 1) * jnp.log(total)
     return _over_classes(gamma_log_density, a, x).sum(-1) + whole
@@ -137,6 +151,7 @@ def _log_density(a: Array, x: Array) -> Array:
 
 @_log_density.defjvp
 def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    """`∂/∂a = ln x + ψ(A) - ψ(a) = ln(A x / a) + h'(A) - h'(a)`, and `∂/∂x = (a - 1) / x`."""
     (a, x), (da, dx) = primals, tangents
     own = _over_classes(lambda a, _, share: finite_or_zero(share) - digamma_remainder(a), a, x)
     # Scaling x to the simplex changes its logarithm by nothing, but does change the derivative.
@@ -144,17 +159,26 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     by_a = (
         own + digamma_remainder(a.sum(-1, keepdims=True)) + (total_x - lax.stop_gradient(total_x))
     )
-    return _log_density(a, x), (da * by_a + dx * bounded(divide_or_zero(a - 1, x))).sum(-1)
+    return _log_density(a, x), (da * by_a + dx * clip_finite(divide_or_zero(a - 1, x))).sum(-1)
 
 
 @closed_kl(Dirichlet)
 def _kl(p: Dirichlet, q: Dirichlet) -> Array:
-    """The deviance of the proportions, plus each `remainder_divergence`, less that of the sums."""
+    """The Bregman divergence of the log-normaliser. For concentrations `a` of `p` and `b` of `q`:
+
+        KL = ln Γ(Σa) - ln Γ(Σb) + Σ (ln Γ(b) - ln Γ(a) + (a - b) (ψ(a) - ψ(Σa)))
+           = Σ D(b, a Σb / Σa) + Σ B(b, a) - B(Σb, Σa)
+
+    The first line is in Penny (2001), "KL-divergences of Normal, Gamma, Dirichlet and Wishart
+    densities". The second puts in `ln Γ(a) = a ln a - a + h(a)`, which leaves the deviance `D` and
+    `B`, the Bregman divergence of `h`. If one class dwarfs the rest, its `B` cancels against that
+    of the sums, so `central_difference` takes those two as a central difference.
+    """
     a, b = p.concentration, q.concentration
     point, top = (b, a, b - a), is_greatest(a, -1).astype(a.dtype)
     # On a short last axis a CPU multiplies several times faster than it selects.
     of_top, of_rest = (tuple((chosen * x).sum(-1) for x in point) for chosen in (top, 1 - top))
-    start, end, length = secant(of_top, of_rest)
+    start, end, length = central_difference(of_top, of_rest)
     at_start, at_end = flat(remainder_divergence, *map(jnp.stack, zip(start, end, strict=True)))
     others = jnp.where(top == 0, flat(remainder_divergence, *point), 0).sum(-1)
     return proportion_deviance(b, a) + others + divide(at_start - at_end, length)

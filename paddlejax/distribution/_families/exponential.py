@@ -15,7 +15,10 @@ from paddlejax.distribution._special.logs import expm1, ratio_deviance
 
 
 class Exponential(ScalarFamily, ExponentialFamily):
-    """The density `rate exp(-rate x)` for `x >= 0`.
+    """The exponential distribution, of density `rate exp(-rate x)` for `x >= 0`.
+
+    Args:
+        rate: One over the mean, positive. Its shape is the batch shape.
 
     >>> print(f"{Exponential(2.0).cdf(1e-20):.1e}")  # 1 - exp(-2e-20) would round to 0.
     2.0e-20
@@ -23,7 +26,7 @@ class Exponential(ScalarFamily, ExponentialFamily):
 
     _constraints: ClassVar = {"rate": POSITIVE}
 
-    def __init__(self, rate: Numbers):
+    def __init__(self, rate: Numbers) -> None:
         (self.rate,) = self._read(rate=rate)
 
     @property
@@ -46,6 +49,7 @@ class Exponential(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`1 - ln(rate)`."""
         return 1 - jnp.log(self.rate)
 
     @property
@@ -73,4 +77,5 @@ class Exponential(ScalarFamily, ExponentialFamily):
 
 @closed_kl(Exponential)
 def _kl(p: Exponential, q: Exponential) -> Array:
+    """`r - 1 - ln r` for `r = q.rate / p.rate`: the Itakura-Saito divergence."""
     return ratio_deviance(q.rate, p.rate, q.rate - p.rate)

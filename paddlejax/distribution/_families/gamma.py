@@ -14,11 +14,11 @@ from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma
 from paddlejax.distribution._special.exact import (
     Point,
-    bounded,
+    clip,
+    clip_finite,
     divide,
     divide_or_zero,
     finite_or_zero,
-    held,
     product_minus,
 )
 from paddlejax.distribution._special.logs import deviance_from_log, log, log_ratio
@@ -37,7 +37,16 @@ from paddlejax.distribution._special.tails import gamma_tails
 
 
 class Gamma(ScalarFamily, ExponentialFamily):
-    """The density in proportion to `x ** (concentration - 1) * exp(-rate * x)`.
+    """The gamma distribution, for `x >= 0`.
+
+        p(x) = rate^a x^(a - 1) exp(-rate x) / Γ(a)
+
+    Draws are by Marsaglia and Tsang (2000), "A simple method for generating gamma variables". Their
+    gradients are by Figurnov, Mohamed and Mnih (2018), "Implicit reparameterization gradients".
+
+    Args:
+        concentration: The shape parameter `a`, positive.
+        rate: One over the scale, positive. The two broadcast to the batch shape.
 
     >>> Gamma(1e7, 1.0).entropy()
     Array(9.47798..., dtype=float32)
@@ -45,7 +54,7 @@ class Gamma(ScalarFamily, ExponentialFamily):
 
     _constraints: ClassVar = {"concentration": POSITIVE, "rate": POSITIVE}
 
-    def __init__(self, concentration: Numbers, rate: Numbers):
+    def __init__(self, concentration: Numbers, rate: Numbers) -> None:
         self.concentration, self.rate = self._read(concentration=concentration, rate=rate)
 
     @property
@@ -70,6 +79,7 @@ class Gamma(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`a + ln Γ(a) + (1 - a) ψ(a) - ln(rate)`."""
         return gamma_entropy(self.concentration) - jnp.log(self.rate)
 
     @property
@@ -91,7 +101,7 @@ class Gamma(ScalarFamily, ExponentialFamily):
         body, log_shrink = gamma(shape, key, self.concentration)
         # In two steps, since a small rate may bring back what a single exp would lose.
         half = jnp.exp(log_shrink / 2)
-        return held(divide(body * half, self.rate) * half, jnp.finfo(self.dtype).tiny, math.inf)
+        return clip(divide(body * half, self.rate) * half, jnp.finfo(self.dtype).tiny, math.inf)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(*jnp.broadcast_arrays(self.concentration, self.rate, x))
@@ -103,12 +113,16 @@ class Gamma(ScalarFamily, ExponentialFamily):
         return continuous_quantile(self._tails, Split.of(level), math.inf)
 
     def _tails(self, x: Array) -> Split:
+        """The cdf is the regularised incomplete gamma function `P(a, rate x)`."""
         a, rate = self.concentration, self.rate
         return gamma_tails(a, rate * x, _log_product(rate, x), product_minus(rate, x, a))
 
 
 class Chi2(Gamma):
-    """The chi-squared distribution with `df` degrees of freedom: `Gamma(df / 2, 1 / 2)`.
+    """The chi-squared distribution, which is `Gamma(df / 2, 1 / 2)`.
+
+    Args:
+        df: The degrees of freedom, positive and not necessarily whole, in the batch shape.
 
     >>> print(f"{Chi2(3.0).variance:.4f}")
     6.0000
@@ -116,7 +130,7 @@ class Chi2(Gamma):
 
     _constraints: ClassVar = {"df": POSITIVE}
 
-    def __init__(self, df: Numbers):
+    def __init__(self, df: Numbers) -> None:
         (self.df,) = self._read(df=df)
 
     @property
@@ -142,21 +156,33 @@ def _scaled_point(a: Array, rate: Array, x: Array) -> tuple[Array, Array]:
 
 @jax.custom_jvp
 def _log_density(a: Array, rate: Array, x: Array) -> Array:
+    """The saddle-point form: `ln p(x) = ln(rate) - D(a, rate x) - ln(rate x / a) - S(a)`."""
     return jnp.log(rate) + gamma_log_density(a, *_scaled_point(a, rate, x))
 
 
 @_log_density.defjvp
 def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    """`∂/∂a = ln(rate x / a) - h'(a)`, `∂/∂rate = a / rate - x`, `∂/∂x = (a - 1) / x - rate`."""
     (a, rate, x), (da, drate, dx) = primals, tangents
     excess, log_share = _scaled_point(a, rate, x)
     by_x = jnp.where(a < 2, divide_or_zero(a - 1, x) - rate, divide_or_zero(-excess - 1, x))
     by_a = finite_or_zero(log_share) - digamma_remainder(a)
-    return _log_density(a, rate, x), da * by_a - drate * divide(excess, rate) + dx * bounded(by_x)
+    change = da * by_a - drate * divide(excess, rate) + dx * clip_finite(by_x)
+    return _log_density(a, rate, x), change
 
 
 @closed_kl(Gamma)
 def _kl(p: Gamma, q: Gamma) -> Array:
-    """The deviance of `q`'s concentration from `p`'s at `q`'s rate, plus that of the remainders."""
+    """For concentrations `a` of `p` and `b` of `q`, and `r = q.rate / p.rate`:
+
+        KL = (a - b) ψ(a) - ln Γ(a) + ln Γ(b) - b ln r + a (r - 1)
+           = D(b, a r) + B(b, a)
+
+    The first line is in Penny (2001), "KL-divergences of Normal, Gamma, Dirichlet and Wishart
+    densities". The second puts in `ln Γ(a) = a ln a - a + h(a)`. That leaves the deviance
+    `D(x, m) = x ln(x / m) + m - x` and `B`, the Bregman divergence of `h`, and neither is negative.
+    `a r - b` is compensated for the rounding of `r`.
+    """
     a, b = p.concentration, q.concentration
     ratio = divide(q.rate, p.rate)
     residue = lax.stop_gradient(divide(product_minus(ratio, p.rate, q.rate), p.rate))

@@ -11,7 +11,7 @@ from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, discrete_quantile
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import Point, bounded, divide, finite_or_zero, times
+from paddlejax.distribution._special.exact import Point, clip_finite, divide, finite_or_zero, times
 from paddlejax.distribution._special.logs import deviance, ratio_deviance
 from paddlejax.distribution._special.split import Split
 
@@ -21,7 +21,12 @@ _CHANCE = Constraint(lambda x: POSITIVE.holds(x) & (x <= 1), "above 0 and at mos
 class Geometric(ScalarFamily, ExponentialFamily):
     """The number of failures before the first success, from 0, as a float.
 
+        P(k) = p (1 - p)^k
+
     It has `rsample`, as in Paddle, but whole numbers have no gradient.
+
+    Args:
+        probs: The chance of success `p`, above 0 and at most 1. Its shape is the batch shape.
 
     >>> print(f"{Geometric(0.5).prob(2):.4f}")  # Two failures, then a success.
     0.1250
@@ -30,7 +35,7 @@ class Geometric(ScalarFamily, ExponentialFamily):
     _constraints: ClassVar = {"probs": _CHANCE}
     _discrete = True
 
-    def __init__(self, probs: Numbers):
+    def __init__(self, probs: Numbers) -> None:
         (self.probs,) = self._read(probs=probs)
 
     @property
@@ -55,6 +60,7 @@ class Geometric(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`-ln p - (1 - p) ln(1 - p) / p`."""
         odds = Split.of(self.probs)
         return -odds.log_p - odds.q * divide(finite_or_zero(odds.log_q), odds.p)
 
@@ -77,8 +83,9 @@ class Geometric(ScalarFamily, ExponentialFamily):
         return 0, math.inf
 
     def _draw(self, key: Array, shape: Shape) -> Array:
+        """Inversion: `floor(ln U / ln(1 - p))` for a uniform `U`."""
         wait = noise.exponential(key, shape, self.dtype)
-        return bounded(jnp.floor(wait / -Split.of(self.probs).log_q))
+        return clip_finite(jnp.floor(wait / -Split.of(self.probs).log_q))
 
     def _log_prob(self, x: Array) -> Array:
         return self._log_failures(x) + jnp.log(self.probs)
@@ -91,6 +98,7 @@ class Geometric(ScalarFamily, ExponentialFamily):
         return discrete_quantile(self._tails, level)
 
     def _tails(self, k: Array) -> Split:
+        """`P(X > k) = (1 - p)^(k + 1)`, in log space."""
         return Split.from_log(self._log_failures(k + 1)).complement()
 
     def _log_failures(self, k: Array) -> Array:
@@ -99,5 +107,9 @@ class Geometric(ScalarFamily, ExponentialFamily):
 
 @closed_kl(Geometric)
 def _kl(p: Geometric, q: Geometric) -> Array:
+    """For chances `a` of `p` and `b` of `q`, as two terms that are never negative:
+
+    KL = ln(a / b) + (1 - a) / a ln((1 - a) / (1 - b)) = φ(b / a) + D(1 - a, 1 - b) / a
+    """
     a, b = p.probs, q.probs
     return ratio_deviance(b, a, b - a) + times(divide(1.0, a), deviance(1 - a, 1 - b, a - b))

@@ -16,7 +16,14 @@ from paddlejax.distribution._special.stirling import log_rising, remainder_diver
 
 
 class Gumbel(LocationScale):
-    """The distribution of maxima, whose cdf is `exp(-exp(-(x - loc) / scale))`.
+    """The Gumbel, or type I extreme value, distribution of maxima.
+
+        p(x) = exp(-z - exp(-z)) / scale,  cdf(x) = exp(-exp(-z)),  z = (x - loc) / scale
+
+    Args:
+        loc: The mode.
+        scale: Positive. The two broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
 
     >>> print(f"{Gumbel(0.0, 1.0).mean:.4f}")  # Euler's constant.
     0.5772
@@ -34,6 +41,7 @@ class Gumbel(LocationScale):
 
     @statistic
     def entropy(self) -> Array:
+        """`ln(scale) + 1`, plus Euler's constant."""
         return jnp.log(self.scale) + (1 + np.euler_gamma)
 
     def _draw(self, key: Array, shape: Shape) -> Array:
@@ -55,7 +63,14 @@ class Gumbel(LocationScale):
 
 @closed_kl(Gumbel)
 def _kl(p: Gumbel, q: Gumbel) -> Array:
-    """With `r` the ratio of the scales, the divergence of `ln Γ` from 1 to `r`, plus a shift."""
+    """For `r = p.scale / q.scale`, `z = (p.loc - q.loc) / q.scale` and Euler's constant `c`:
+
+        KL = c (r - 1) - ln r + z + Γ(1 + r) exp(-z) - 1
+           = (ln Γ(r) + c (r - 1)) + E(ln Γ(1 + r) - z)
+
+    Neither term is negative: the first is the Bregman divergence of `ln Γ`, `D(r, 1) + B(r, 1)`,
+    and `E(t) = exp(t) - 1 - t`.
+    """
     ratio, excess = divide(p.scale, q.scale), divide(p.scale - q.scale, q.scale)
     one = jnp.ones_like(ratio)
     spread = deviance(ratio, one, -excess) + remainder_divergence(ratio, one, excess)

@@ -15,7 +15,14 @@ from paddlejax.distribution._special.split import Split
 
 
 class Laplace(LocationScale):
-    """The density `exp(-|x - loc| / scale) / (2 scale)`.
+    """The Laplace, or double exponential, distribution.
+
+        p(x) = exp(-|x - loc| / scale) / (2 scale)
+
+    Args:
+        loc: The mean, median and mode.
+        scale: The mean absolute deviation, positive. The two broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
 
     >>> print(f"{Laplace(0.0, 0.5).log_prob(3.0):.4f}")
     -6.0000
@@ -32,6 +39,7 @@ class Laplace(LocationScale):
 
     @statistic
     def entropy(self) -> Array:
+        """`1 + ln(2 scale)`."""
         return jnp.log(self.scale) + (1 + math.log(2))
 
     def _draw(self, key: Array, shape: Shape) -> Array:
@@ -51,6 +59,7 @@ class Laplace(LocationScale):
         return self._quantile(Split.of(level))
 
     def _quantile(self, level: Split) -> Array:
+        """`z = ln(2 u)` below the median, and `-ln(2 (1 - u))` above it."""
         upper = level.p > 0.5
         depth = jnp.log(2 * level.flipped(upper).p)
         return self._placed(jnp.where(upper, -depth, depth))
@@ -58,6 +67,12 @@ class Laplace(LocationScale):
 
 @closed_kl(Laplace)
 def _kl(p: Laplace, q: Laplace) -> Array:
+    """For `r = p.scale / q.scale` and `t = |p.loc - q.loc| / p.scale`:
+
+        KL = r t + r exp(-t) - 1 - ln r = r E(-t) + φ(r)
+
+    Neither `E(t) = exp(t) - 1 - t` nor `φ(r) = r - 1 - ln r` is negative.
+    """
     distance, ratio = abs(p.loc - q.loc), divide(p.scale, q.scale)
     near, remote = distance < p.scale / 2, distance > 100 * p.scale
     t = -divide(jnp.where(remote, 0, distance), p.scale)

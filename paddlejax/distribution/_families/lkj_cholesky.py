@@ -18,11 +18,24 @@ from paddlejax.distribution._special.stirling import log_half_step, log_rising
 
 
 class LKJCholesky(Family):
-    """Lower factors `L` of `dim x dim` correlation matrices, whose density is in proportion to
-    `det(L Lᵀ) ** (concentration - 1)`.
+    """The LKJ distribution, over the lower Cholesky factors `L` of correlation matrices.
 
-    The rows are independent unit vectors. Paddle's two sampling methods aim at this one
-    distribution, so both names give the same draws. The mode is NaN for a concentration under 1.
+    The matrix `L Lᵀ` has a density in proportion to `det(L Lᵀ)^(concentration - 1)`. With the
+    Jacobian, and rows `i` counted from 0, the entries of `L` below the diagonal have the density
+
+        p(L) = Π L[i, i]^(2 a - 2) Γ(a + b) / (π^b Γ(a))
+        a = concentration + (dim - 1 - i) / 2,  b = i / 2
+
+    The rows are independent unit vectors, and `L[i, i]²` is `Beta(a, b)`. Lewandowski, Kurowicka
+    and Joe (2009), "Generating random correlation matrices based on vines and extended onion
+    method".
+
+    Args:
+        dim: The number of rows and columns, at least 2.
+        concentration: Positive, in the batch shape. 1 is uniform over correlation matrices, and
+            more favours the identity. Under 1 the mode is NaN.
+        sample_method: `"onion"` or `"cvine"`. Paddle's two methods aim at this one distribution, so
+            both names give the same draws.
 
     >>> LKJCholesky(2, concentration=3.0).mode.tolist()
     [[1.0, 0.0], [0.0, 1.0]]
@@ -31,7 +44,9 @@ class LKJCholesky(Family):
     static_fields = ("dim", "sample_method")
     _constraints: ClassVar = {"concentration": POSITIVE}
 
-    def __init__(self, dim: int = 2, concentration: Numbers = 1.0, sample_method: str = "onion"):
+    def __init__(
+        self, dim: int = 2, concentration: Numbers = 1.0, sample_method: str = "onion"
+    ) -> None:
         check_count("dim", dim, 2)
         check_choice("sample_method", sample_method, ("onion", "cvine"))
         (self.concentration,) = self._read(concentration=concentration)
@@ -65,6 +80,7 @@ class LKJCholesky(Family):
 
     @statistic
     def entropy(self) -> Array:
+        """The sum over the rows of `(a - 1) (ψ(a + b) - ψ(a)) + ln(π^b Γ(a) / Γ(a + b))`."""
         a, b = self._row_parameters()
         _, slope = jax.jvp(lambda a: log_rising(a, b), (a,), (a - 1,))
         return slope.sum(-1) + self._log_normalizer()
@@ -79,7 +95,7 @@ class LKJCholesky(Family):
         return self.concentration[..., None] + b[::-1], b
 
     def _diagonal_moments(self) -> tuple[Array, Array]:
-        """The mean square of each diagonal entry, and the log of its mean over the root of that."""
+        """For each diagonal entry `x`, `E[x²] = a / (a + b)` and `ln(E[x] / √E[x²])`."""
         a, b = self._row_parameters()
         return divide(a, a + b), log_half_step(a) - log_half_step(a + b)
 
@@ -99,7 +115,11 @@ class LKJCholesky(Family):
         return self._identity
 
     def _draw(self, key: Array, shape: Shape) -> Array:
-        """Bartlett's factor of a Wishart matrix, with its rows scaled to unit length."""
+        """The Bartlett decomposition of a Wishart matrix, with its rows scaled to unit length.
+
+        Before scaling, the entries below the diagonal are standard normal, and the square of each
+        diagonal entry is chi-squared with `2 a` degrees of freedom.
+        """
         normal_key, gamma_key = jax.random.split(key)
         body, log_shrink = gamma((*shape, self.dim), gamma_key, self._row_parameters()[0])
         # A diagonal entry that underflowed would leave the support.

@@ -12,7 +12,7 @@ from paddlejax.distribution._special.exact import divide
 class LocationScale(ScalarFamily):
     _constraints: ClassVar = {"loc": REAL, "scale": POSITIVE}
 
-    def __init__(self, loc: Numbers, scale: Numbers, name: str | None = None):
+    def __init__(self, loc: Numbers, scale: Numbers, name: str | None = None) -> None:
         self.loc, self.scale = self._read(loc=loc, scale=scale)
         self.name = name or type(self).__name__
 

@@ -30,10 +30,14 @@ from paddlejax.distribution._special.stirling import factorial_remainder
 
 
 class Multinomial(Family):
-    """How often each class occurs, as floats, in `total_count` draws.
+    """How often each of `K` classes occurs, as floats, in `n` independent draws.
 
-    `probs` has the classes on its last axis and is divided by its sum. `total_count` may differ
-    across the batch. It is held as a float, and gets no gradient.
+        P(x) = n! Π p^x / x!
+
+    Args:
+        total_count: `n`, whole numbers that broadcast against the batch. It is held as a float, and
+            gets no gradient.
+        probs: `[*batch, K]` weights, which are divided by their sum to give `p`.
 
     >>> Multinomial(8, [1.0, 1.0, 2.0]).mean.tolist()
     [2.0, 2.0, 4.0]
@@ -42,7 +46,7 @@ class Multinomial(Family):
     _constraints: ClassVar = {"total_count": COUNT, "weights": WEIGHTS}
     _discrete, _reparameterized = True, False
 
-    def __init__(self, total_count: Numbers, probs: Numbers):
+    def __init__(self, total_count: Numbers, probs: Numbers) -> None:
         owner = type(self).__name__
         count, weights = as_floats(owner, total_count=total_count, probs=probs)
         check_rank(owner, "probs", weights.shape, 1)
@@ -79,7 +83,11 @@ class Multinomial(Family):
     @property
     @statistic
     def mode(self) -> Array:
-        """The means rounded down, and each draw left over where it adds most to the mass."""
+        """A likeliest outcome, which is the Jefferson (D'Hondt) apportionment of the `n` draws.
+
+        From `x = floor(n p)`, each draw left over goes to the class with the greatest
+        `p / (x + 1)`.
+        """
         probs = lax.stop_gradient(proportions(self._weights).p)
         # A rounded mean must not pass a whole number that the true one falls short of.
         start = jnp.floor(self._trials * probs * (1 - 2 * jnp.finfo(self.dtype).eps))
@@ -96,9 +104,12 @@ class Multinomial(Family):
 
     @statistic
     def entropy(self) -> Array:
-        """A sum over each class's binomial, less the remainder of `total_count!`.
+        """`-E[ln P(x)]`, as one expectation for each class, over its `k ~ Binomial(n, p)`:
 
-        The likeliest class takes that off term by term, which keeps a tiny entropy's digits.
+            H = Σ E[S(k) + k ln(k / (n p)) + n p - k] - S(n),  S(k) = ln k! - (k ln k - k)
+
+        `S(n)` is subtracted inside the likeliest class's expectation, which keeps a tiny entropy's
+        digits. A class with a large mean takes an expansion to first order in `1 / (n p)`.
         """
         # With the classes first, the long batch axis is the one that gets vectorised.
         odds = Split(*(jnp.moveaxis(x, -1, 0) for x in proportions(self._weights)))
@@ -132,6 +143,7 @@ class Multinomial(Family):
         return counts.multinomial(key, shape, self._trials[..., 0], self._weights)
 
     def _log_prob(self, x: Array) -> Array:
+        """The saddle-point form: `ln P(x) = S(n) - Σ S(x) - Σ D(x, n p)`."""
         ways = factorial_remainder(self._trials[..., 0]) - factorial_remainder(x).sum(-1)
         ways = jnp.where((x > 0).sum(-1) > 1, ways, 0)
         return ways - proportion_deviance(x, self._weights)
@@ -139,5 +151,6 @@ class Multinomial(Family):
 
 @closed_kl(Multinomial)
 def _kl(p: Multinomial, q: Multinomial) -> Array:
+    """`n Σ p ln(p / q)`. With different counts the supports are disjoint, so it is infinite."""
     n = p._trials[..., 0]
     return jnp.where(n == q.total_count, times(n, weights_kl(p._weights, q._weights)), jnp.inf)

@@ -40,14 +40,23 @@ def _is_symmetric(x: Any) -> Any:
 
 _FACTOR = Constraint(_is_factor, "lower triangular and finite, with a positive diagonal")
 _SYMMETRIC = Constraint(_is_symmetric, "symmetric and finite")
-_DEFINITE = Constraint(lambda x: _is_factor(_cholesky(x)), "positive definite")
+_DEFINITE = Constraint(jax.jit(lambda x: _is_factor(_cholesky(x))), "positive definite")
 
 
 class MultivariateNormal(Family):
-    """A normal vector, from `loc` and exactly one of three matrices.
+    """A normal vector of `K` entries. Give `loc` and exactly one of the three matrices.
 
-    `scale_tril` is the lower Cholesky factor of `covariance_matrix`, whose inverse is
-    `precision_matrix`. All three can be read back, whichever was given.
+    With the covariance `L Lᵀ`, a draw is `loc + L z` for a standard normal `z`, and
+
+        ln p(x) = -|L⁻¹ (x - loc)|² / 2 - Σ ln L[i, i] - K ln(2π) / 2
+
+    All three matrices can be read back, whichever was given.
+
+    Args:
+        loc: The mean, `[*batch, K]`. It broadcasts against the matrix.
+        covariance_matrix: `[*batch, K, K]`, symmetric and positive definite.
+        precision_matrix: The inverse of the covariance, in the same shape.
+        scale_tril: Its Cholesky factor `L`, lower triangular with a positive diagonal.
 
     >>> MultivariateNormal([0.0, 0.0], scale_tril=[[2.0, 0.0], [1.0, 3.0]]).variance.tolist()
     [4.0, 10.0]
@@ -61,7 +70,7 @@ class MultivariateNormal(Family):
         covariance_matrix: Numbers | None = None,
         precision_matrix: Numbers | None = None,
         scale_tril: Numbers | None = None,
-    ):
+    ) -> None:
         owner = type(self).__name__
         kind, given = only_one(
             owner,
@@ -124,6 +133,7 @@ class MultivariateNormal(Family):
 
     @statistic
     def entropy(self) -> Array:
+        """`K ln(2πe) / 2 + Σ ln L[i, i]`."""
         return (jnp.log(self._diagonal) + (0.5 + HALF_LOG_2PI)).sum(-1)
 
     @property
@@ -171,6 +181,7 @@ def _inverse(lower: Array) -> Array:
 
 @functools.partial(jax.jit, static_argnums=1)
 def _factor(matrix: Array, is_precision: bool) -> Array:
+    """The lower Cholesky factor of the covariance, without inverting a precision matrix first."""
     if is_precision:
         # With its rows and columns reversed, a lower factor of the precision is an upper one.
         factor = _inverse(jnp.flip(_cholesky(jnp.flip(matrix, (-2, -1))), (-2, -1)).mT)
@@ -183,7 +194,14 @@ def _factor(matrix: Array, is_precision: bool) -> Array:
 
 @closed_kl(MultivariateNormal)
 def _kl(p: MultivariateNormal, q: MultivariateNormal) -> Array:
-    """In coordinates where `q` is standard, `p`'s factor is `I + stretch`."""
+    """In coordinates that whiten `q`, where `N = Lq⁻¹ (Lp - Lq)` and `z = Lq⁻¹ (p.loc - q.loc)`:
+
+        KL = (|I + N|² + |z|² - K) / 2 - ln det(I + N)
+           = |N|² / 2 + |z|² / 2 + Σ φ(Lp[i, i] / Lq[i, i])
+
+    `|N|` is the Frobenius norm and `φ(r) = r - 1 - ln r`, so no term of the second line is
+    negative. `N` is `stretch` below.
+    """
     stretch = _solve(q.scale_tril, p._lower - q._lower)
     stretch += lax.stop_gradient(_rounding_of_factors(p, q, stretch))
     shift = _solve(q.scale_tril, (p.loc - q.loc)[..., None])
@@ -193,7 +211,14 @@ def _kl(p: MultivariateNormal, q: MultivariateNormal) -> Array:
 
 
 def _rounding_of_factors(p: MultivariateNormal, q: MultivariateNormal, stretch: Array) -> Array:
-    """What a small stretch `N` lacks, from `N + Nᵀ + N Nᵀ` and the matrices as they were given."""
+    """One step of iterative refinement for a small `N`, which the factors' rounding dominates.
+
+    The difference of the covariances `C`, or of the precisions, as they were given, has the digits:
+
+        N + Nᵀ = Lq⁻¹ (Cp - Cq) Lq⁻ᵀ - N Nᵀ
+
+    `N` is lower triangular, so the right side determines it. Returns the correction to `N`.
+    """
     if p._covariance is not None and q._covariance is not None:
         fresh = [_is_product(r._covariance, r._lower, r._lower.mT) for r in (p, q)]
         whole = _solve(q.scale_tril, _solve(q.scale_tril, p._covariance - q._covariance).mT)

@@ -42,11 +42,19 @@ class _Gaussian(LocationScale, ExponentialFamily):
 
 
 def _log_normalizer(linear: Array, quadratic: Array) -> Array:
+    """`A(η) = -η₁² / (4 η₂) - ln(-2 η₂) / 2 + ln(2π) / 2`, for the statistics `x` and `x²`."""
     return linear / quadratic * linear / -4 - jnp.log(-2 * quadratic) / 2 + HALF_LOG_2PI
 
 
 class Normal(_Gaussian):
-    """The normal distribution with mean `loc` and standard deviation `scale`.
+    """The normal, or Gaussian, distribution.
+
+        p(x) = exp(-z² / 2) / (scale √(2π)),  z = (x - loc) / scale
+
+    Args:
+        loc: The mean.
+        scale: The standard deviation, positive. The two broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
 
     >>> Normal([0.0, 1.0], 2.0).log_prob(1.0)
     Array([-1.737..., -1.612...], dtype=float32)
@@ -64,6 +72,7 @@ class Normal(_Gaussian):
 
     @statistic
     def entropy(self) -> Array:
+        """`ln(2πe scale²) / 2`."""
         return self._normal_entropy()
 
     def log_normalizer(self, *natural: Array) -> Array:
@@ -83,7 +92,14 @@ class Normal(_Gaussian):
 
 
 class LogNormal(_Gaussian):
-    """The distribution of `exp(x)`, where `x` is `Normal(loc, scale)`.
+    """The distribution of the exponential of a normal variable.
+
+        p(x) = exp(-z² / 2) / (x scale √(2π)),  z = (ln x - loc) / scale
+
+    Args:
+        loc: The mean of `ln x`.
+        scale: The standard deviation of `ln x`, positive. The two broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
 
     >>> print(f"{LogNormal(0.5, 1.0).mean:.4f}")  # exp(0.5 + 1 / 2)
     2.7183
@@ -97,6 +113,7 @@ class LogNormal(_Gaussian):
     @property
     @statistic
     def stddev(self) -> Array:
+        """`exp(loc + scale²) √(1 - exp(-scale²))`."""
         spread = self.scale**2
         return self.scale * jnp.exp(self.loc + spread + log_exprel(-spread) / 2)
 
@@ -107,6 +124,7 @@ class LogNormal(_Gaussian):
 
     @statistic
     def entropy(self) -> Array:
+        """`loc + ln(2πe scale²) / 2`."""
         return self.loc + self._normal_entropy()
 
     def log_normalizer(self, *natural: Array) -> Array:
@@ -137,11 +155,13 @@ class LogNormal(_Gaussian):
 
 
 def _standard_cdf(z: Array) -> Array:
+    """`Φ(z) = erfc(-z / √2) / 2`, which unlike `erf` keeps the lower tail's digits."""
     return lax.erfc(z * -math.sqrt(0.5)) / 2
 
 
 @jax.custom_jvp
 def _standard_icdf(level: Array) -> Array:
+    """The probit function `z = Φ⁻¹(level)`, whose derivative is `√(2π) exp(z² / 2)`."""
     return ndtri(level)
 
 
@@ -150,6 +170,13 @@ _standard_icdf.defjvps(lambda change, z, _: change * jnp.exp(z * z / 2 + HALF_LO
 
 @closed_kl(Normal, LogNormal)
 def _kl(p: _Gaussian, q: _Gaussian) -> Array:
+    """For `r = p.scale / q.scale` and `z = (p.loc - q.loc) / q.scale`:
+
+        KL = (z² + r² - 1) / 2 - ln r = z² / 2 + (r - 1)² / 2 + φ(r)
+
+    With `φ(r) = r - 1 - ln r`, no term on the right is negative. Log-normals share it, because the
+    divergence is invariant under a bijection.
+    """
     shift, stretch = q._standardized(p.loc), divide(p.scale - q.scale, q.scale)
     spread = ratio_deviance(p.scale, q.scale, p.scale - q.scale)
     return shift / 2 * shift + stretch / 2 * stretch + spread

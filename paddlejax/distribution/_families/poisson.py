@@ -34,7 +34,12 @@ _ENTROPY_SERIES = (
 
 
 class Poisson(ScalarFamily, ExponentialFamily):
-    """The number of events, as a float, when `rate` are expected. The rate may be 0.
+    """The number of events, as a float, when `rate` are expected.
+
+        P(k) = rate^k exp(-rate) / k!
+
+    Args:
+        rate: The mean, which may be 0. Its shape is the batch shape.
 
     >>> Poisson(2.5).entropy()
     Array(1.83072..., dtype=float32)
@@ -43,7 +48,7 @@ class Poisson(ScalarFamily, ExponentialFamily):
     _constraints: ClassVar = {"rate": NONNEGATIVE}
     _discrete, _reparameterized = True, False
 
-    def __init__(self, rate: Numbers):
+    def __init__(self, rate: Numbers) -> None:
         (self.rate,) = self._read(rate=rate)
 
     @property
@@ -62,6 +67,12 @@ class Poisson(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`rate (1 - ln rate) + E[ln k!]`, or from a rate of 8 (40 in float64) its expansion:
+
+            H ≈ ln(2πe rate) / 2 - 1 / (12 rate) - 1 / (24 rate²) - 19 / (360 rate³) - ...
+
+        Evans, Boersma, Blachman and Jagers (1988), "The entropy of a Poisson distribution".
+        """
         wide = self.rate >= by_precision(self.rate, 8, 40)
         large = jnp.where(wide, self.rate, 1)
         series = polynomial(_ENTROPY_SERIES[: by_precision(large, 7, 9)], 1 / large)
@@ -95,6 +106,7 @@ class Poisson(ScalarFamily, ExponentialFamily):
         return discrete_quantile(self._tails, level)
 
     def _tails(self, k: Array) -> Split:
+        """The cdf is the regularised upper incomplete gamma function `Q(k + 1, rate)`."""
         excess = rounded(self.rate - k) - 1
         return gamma_tails(k + 1, self.rate, log(self.rate), excess).complement()
 
@@ -104,13 +116,17 @@ def _leading_terms(rate: Array) -> Array:
 
 
 def _narrow_expectation(f: Callable[[int], float], rate: Array) -> Array:
-    """The mean of `f(k)`, by Horner's rule in `rate / 8`, which keeps the coefficients in range."""
+    """`E[f(k)] = exp(-rate) Σ f(k) rate^k / k!`, truncated, for a small rate.
+
+    Horner's rule is applied in `rate / 8`, which keeps the coefficients in range.
+    """
     terms = [f(k) * 8**k / math.factorial(k) for k in range(by_precision(rate, 32, 110))]
     return jnp.exp(-rate) * polynomial(terms, rate / 8)
 
 
 @jax.custom_jvp
 def _narrow_entropy(rate: Array) -> Array:
+    """`rate (1 - ln rate) + E[ln k!]`, whose derivative is `E[ln(k + 1)] - ln rate`."""
     return _leading_terms(rate) + _narrow_expectation(lambda k: math.lgamma(k + 1), rate)
 
 
@@ -123,4 +139,5 @@ _narrow_entropy.defjvps(
 
 @closed_kl(Poisson)
 def _kl(p: Poisson, q: Poisson) -> Array:
+    """`a ln(a / b) + b - a` for the rates `a` of `p` and `b` of `q`: the deviance `D(a, b)`."""
     return deviance(p.rate, q.rate, q.rate - p.rate)

@@ -13,7 +13,7 @@ from paddlejax.distribution._family import statistic
 from paddlejax.distribution._quantiles import continuous_quantile
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.gamma import gamma
-from paddlejax.distribution._special.exact import bounded, divide
+from paddlejax.distribution._special.exact import clip_finite, divide
 from paddlejax.distribution._special.logs import (
     HALF_LOG_2PI,
     log1p_gap,
@@ -27,9 +27,18 @@ from paddlejax.distribution._special.tails import beta_tails
 
 
 class StudentT(LocationScale):
-    """Student's t with `df` degrees of freedom, shifted by `loc` and stretched by `scale`.
+    """Student's t distribution, with a location and a scale. For `z = (x - loc) / scale`:
 
-    The mean is NaN for `df <= 1`. So is the variance, which is infinite for `1 < df <= 2`.
+        p(x) = (1 + z² / df)^(-(df + 1) / 2) Γ((df + 1) / 2) / (Γ(df / 2) √(π df) scale)
+
+    A standard draw is a normal over `√(χ² / df)`. The mean is NaN for `df <= 1`. So is the
+    variance, which is infinite for `1 < df <= 2`.
+
+    Args:
+        df: The degrees of freedom, positive and not necessarily whole.
+        loc: The median and mode.
+        scale: Positive. The three broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
 
     >>> print(f"{StudentT(4.0).variance:.4f}")  # df / (df - 2)
     2.0000
@@ -39,7 +48,7 @@ class StudentT(LocationScale):
 
     def __init__(
         self, df: Numbers, loc: Numbers = 0.0, scale: Numbers = 1.0, name: str | None = None
-    ):
+    ) -> None:
         self.df, self.loc, self.scale = self._read(df=df, loc=loc, scale=scale)
         self.name = name or type(self).__name__
 
@@ -56,6 +65,10 @@ class StudentT(LocationScale):
 
     @statistic
     def entropy(self) -> Array:
+        """With `a = df / 2` and `R(a) = ln(Γ(a + 1/2) / (Γ(a) √a))`, which tends to 0:
+
+        H = ln(2πe scale²) / 2 + (a + 1/2) R'(a) + 1 / (4 a) - R(a)
+        """
         a = self.df / 2
         step, slope = jax.jvp(log_half_step, (a,), (a + 0.5,))
         return slope + divide(0.25, a) - step + (0.5 + HALF_LOG_2PI) + jnp.log(self.scale)
@@ -64,9 +77,10 @@ class StudentT(LocationScale):
         normal_key, gamma_key = jax.random.split(key)
         body, log_shrink = gamma(shape, gamma_key, self.df / 2)
         z = noise.normal(normal_key, shape, self.dtype) * jnp.sqrt(self.df / 2 / body)
-        return self.loc + bounded(self.scale * z * positive_exp(-log_shrink / 2))
+        return self.loc + clip_finite(self.scale * z * positive_exp(-log_shrink / 2))
 
     def _log_prob(self, x: Array) -> Array:
+        """`R(a) - ln(2π scale²) / 2 - (a + 1/2) ln(1 + z² / df)`, with `R` as in `entropy`."""
         gap, reach, a = x - self.loc, self.scale * jnp.sqrt(self.df), self.df / 2
         growth = log1p_square(gap, reach)
         # Written about the normal limit, the derivative in a large df does not cancel.
@@ -94,7 +108,10 @@ class StudentT(LocationScale):
         return log_half_step(self.df / 2) - HALF_LOG_2PI
 
     def _tails(self, gap: Array, scale: Array) -> Split:
-        """The chances of a draw nearer to `loc` than `gap`, and of one further off."""
+        """`P(|X - loc| < |gap|) = I_x(1/2, df / 2)` and its complement, at `x = z² / (df + z²)`.
+
+        `I` is the regularised incomplete beta function, and `z = gap / scale`.
+        """
         gap, reach = jnp.broadcast_arrays(abs(gap), scale * jnp.sqrt(self.df))
         far = gap > reach
         lesser, greater = jnp.where(far, reach, gap), jnp.where(far, gap, reach)

@@ -18,7 +18,12 @@ _ORDERED = Constraint(lambda ends: ends[..., 0] < ends[..., 1], "in rising order
 
 
 class Uniform(ScalarFamily):
-    """The uniform distribution from `low` to `high`, both included. Its `mode` is the midpoint.
+    """The density `1 / (high - low)` between two ends, both included. Its `mode` is the midpoint.
+
+    Args:
+        low: The lower end.
+        high: The upper end, above `low`. The two broadcast to the batch shape.
+        name: A label, as in Paddle. It affects no result.
 
     >>> float(Uniform(0.0, 4.0).cdf(1.0))
     0.25
@@ -26,7 +31,7 @@ class Uniform(ScalarFamily):
 
     _constraints: ClassVar = {"low": REAL, "high": REAL}
 
-    def __init__(self, low: Numbers, high: Numbers, name: str | None = None):
+    def __init__(self, low: Numbers, high: Numbers, name: str | None = None) -> None:
         self.low, self.high = self._read(low=low, high=high)
         self.name = name or type(self).__name__
         with jax.ensure_compile_time_eval():
@@ -53,6 +58,7 @@ class Uniform(ScalarFamily):
 
     @statistic
     def entropy(self) -> Array:
+        """`ln(high - low)`."""
         return self._log_width
 
     def probs(self, value: Numbers) -> Array:
@@ -99,6 +105,7 @@ class Uniform(ScalarFamily):
 
 @closed_kl(Uniform)
 def _kl(p: Uniform, q: Uniform) -> Array:
+    """`ln((q.high - q.low) / (p.high - p.low))` if `q` covers `p`, and else infinite."""
     margin = (p.low / 2 - q.low / 2) + (q.high / 2 - p.high / 2)
     covered = (q.low <= p.low) & (p.high <= q.high)
     return jnp.where(covered, log_ratio(q._radius, p._radius, margin), jnp.inf)

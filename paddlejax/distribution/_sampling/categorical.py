@@ -1,4 +1,4 @@
-"""Classes by inverting an integer cdf."""
+"""Categorical variates by inversion of a fixed-point cdf."""
 
 import math
 
@@ -14,9 +14,17 @@ _GOLDEN_STEP = 0x9E3779B9
 def categorical(key: Array, shape: Shape, probs: Array) -> Array:
     """Draws for `shape`, which ends in the batch shape of the normalised `probs`.
 
-    A float32 cdf cannot see a class under 6e-8 that follows a likely one. So each class gets a
-    whole number of 2**31 tickets, rounded up or down at random so that its expectation is exact.
-    Integer sums lose nothing, and a masked class gets no ticket.
+    Inversion returns the least class whose cumulative weight exceeds a uniform variate, here by
+    binary search. Devroye (1986), "Non-Uniform Random Variate Generation".
+
+    A float32 cdf cannot see a class under 6e-8 that follows a likely one, so the weights are
+    integers, whose sums are exact. They come from stochastic rounding, which is unbiased and leaves
+    a masked class at 0:
+
+        weight = floor(2³¹ p) + (frac(2³¹ p) > threshold)
+
+    The thresholds are a golden-ratio Weyl sequence with a random start. Each is uniform, and a row
+    needs only one random number for all of them.
     """
     *batch, classes = probs.shape
     row_key, draw_key = jax.random.split(key)
@@ -24,12 +32,12 @@ def categorical(key: Array, shape: Shape, probs: Array) -> Array:
     thresholds = dither + jnp.uint32(_GOLDEN_STEP) * jnp.arange(classes, dtype=jnp.uint32)
     shares = probs * 2.0**31
     whole = jnp.floor(shares)
-    tickets = whole.astype(jnp.uint32) + (
+    weights = whole.astype(jnp.uint32) + (
         shares - whole > thresholds.astype(probs.dtype) * 2.0**-32
     )
-    cdf = jnp.cumsum(tickets, -1, jnp.uint32)
+    cdf = jnp.cumsum(weights, -1, jnp.uint32)
 
-    # The remainder favours the first few tickets by a hair. The rotation makes those any tickets.
+    # The modulo bias favours the lowest values by a hair. A random rotation averages it out.
     total = cdf[..., -1]
     drawn = (
         jax.random.bits(draw_key, shape, jnp.uint32) % total + rotation[..., 0] % total

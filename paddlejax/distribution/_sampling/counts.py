@@ -18,11 +18,12 @@ _LEAST_MEAN_FOR_REJECTION = 10
 
 
 def poisson(key: Array, shape: Shape, rate: Array) -> Array:
+    """Poisson variates, by the binomial's methods in the limit `p = 0` at a fixed mean."""
     return _count(key, shape, rate, jnp.zeros_like(rate), -rate, _propose_poisson, rate)
 
 
 def binomial(key: Array, shape: Shape, n: Array, p: Array, q: Array) -> Array:
-    """Successes in `n` trials, given the chances of success and of failure."""
+    """Successes in `n` trials of chance `p = 1 - q`. It draws the count of the rarer outcome."""
     lesser = jnp.minimum(p, q)
     log_none = n * jnp.log1p(-lesser)
     count = jnp.minimum(_count(key, shape, n * lesser, lesser, log_none, _propose_binomial, n), n)
@@ -30,7 +31,13 @@ def binomial(key: Array, shape: Shape, n: Array, p: Array, q: Array) -> Array:
 
 
 def multinomial(key: Array, shape: Shape, n: Array, weights: Array) -> Array:
-    """Counts for each class, by splitting `n` binomially down a binary tree of the classes."""
+    """Counts for each class, by the conditional binomial method, on a binary tree of the classes.
+
+        left ~ Binomial(count, w_left / (w_left + w_right)),  right = count - left
+
+    The tree takes `log2(classes)` vectorised steps where the sequential form takes one a class.
+    Davis (1993), "The computer generation of multinomial random variates".
+    """
     classes = weights.shape[-1]
     depth = max((classes - 1).bit_length(), 1)
     pairs = 2 ** (depth - 1)
@@ -64,7 +71,10 @@ def _count(
     propose: Callable[[Split, Split, Array, Array], tuple[Point, Array]],
     size: Array,
 ) -> Array:
-    """A binomial count, or in the limit of `p = 0` a Poisson one, by the method for its mean."""
+    """A binomial or, at `p = 0`, a Poisson count: by inversion below a mean of 10, else by BTRS.
+
+    `log_none` is `ln P(0)`, and `size` is what `propose` takes: the trials, or the rate.
+    """
     large = mean >= _LEAST_MEAN_FOR_REJECTION
     inversion_key, rejection_key = jax.random.split(key)
     nothing = functools.partial(jnp.zeros, shape, mean.dtype)
@@ -83,7 +93,14 @@ def _count(
 
 
 def _invert(key: Array, shape: Shape, mean: Array, p: Array, log_none: Array) -> Array:
-    """The number of upper tails that exceed a uniform. Summed from the top, each is accurate."""
+    """Inversion by sequential search, over a fixed number of terms.
+
+        P(k + 1) = P(k) (mean - k p) / ((1 - p) (k + 1))
+        X = the number of k >= 1 with U < P(X >= k)
+
+    The survival function is summed from its small end, so rare large counts keep their rates.
+    Devroye (1986), "Non-Uniform Random Variate Generation".
+    """
     masses = [jnp.exp(log_none)]
     for k in range(by_precision(mean, 38, 56)):
         masses.append(masses[-1] * (jnp.maximum(mean - k * p, 0) / (1 - p)) * (1 / (k + 1)))
@@ -116,9 +133,16 @@ def _propose(
     p: Array,
     log_mass: Callable[[Array, Array], Array],
 ) -> tuple[Point, Array]:
-    """Hörmann's transformed rejection (BTRS), around a mean of `base + fraction`.
+    """One trial of transformed rejection (BTRS, less its squeeze), at a mean of `base + fraction`.
 
-    It works with offsets from `base`, which are exact where the counts are too large to be.
+    For uniforms `u` and `v`, with `e = min(u, 1 - u)` and `s` the standard deviation:
+
+        k = floor((2 a / e + b) (u - 1/2) + mean + 1/2)
+        accept if v (2.83 + 5.1 / b) s / (a / e² + b) <= P(k) / P(mode)
+
+    It works with offsets from the integer `base`, which are exact where the counts are too large to
+    be. The method and its constants are from Hörmann (1993), "The generation of binomial random
+    variates".
     """
     deviation = jnp.sqrt((base + fraction) * (1 - p))
     b = 1.15 + 2.53 * deviation

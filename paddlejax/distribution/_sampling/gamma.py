@@ -1,4 +1,4 @@
-"""Gamma variates by Marsaglia and Tsang's method, with implicit gradients."""
+"""Gamma variates by Marsaglia and Tsang's method, with implicit reparameterisation gradients."""
 
 import functools
 
@@ -9,10 +9,10 @@ from jax.scipy.special import ndtri
 
 from paddlejax.distribution._arguments import Shape
 from paddlejax.distribution._sampling.rejection import rejection_sample
-from paddlejax.distribution._special.exact import bounded, flat
+from paddlejax.distribution._special.exact import clip_finite, flat
 from paddlejax.distribution._special.logs import deviance_from_log
 from paddlejax.distribution._special.split import Split
-from paddlejax.distribution._special.tails import gamma_drift
+from paddlejax.distribution._special.tails import gamma_implicit_gradient
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
@@ -26,12 +26,20 @@ def gamma(shape: Shape, key: Array, a: Array) -> tuple[Array, Array]:
 
 
 def gamma_proportions(key: Array, shape: Shape, a: Array, axis: int) -> Array:
-    """Gamma draws, scaled along an axis so that not all underflow."""
+    """Gamma draws up to a common factor along `axis`, chosen so that not all of them underflow."""
     body, log_shrink = gamma(shape, key, a)
     return body * jnp.exp(log_shrink - jax.lax.stop_gradient(log_shrink.max(axis, keepdims=True)))
 
 
 def _propose(u: Split, v: Split, a: Array) -> tuple[tuple[Array, Array], Array]:
+    """One trial of Marsaglia and Tsang's rejection method. For a normal `z` and a uniform `v`:
+
+        d = a - 1/3,  c = (1 + z / √(9 d))³
+        accept d c if c > 0 and ln v < z² / 2 - d (c - 1 - ln c)
+
+    A shape below 1 is boosted: `Gamma(a) = Gamma(a + 1) U^(1 / a)` for a uniform `U`. Marsaglia and
+    Tsang (2000), "A simple method for generating gamma variables".
+    """
     z = ndtri(jnp.minimum(u.p, u.q)) * jnp.where(u.p < u.q, 1, -1)
     boosted = a < 1
     d = jnp.where(boosted, a + 2 / 3, a - 1 / 3)
@@ -40,8 +48,8 @@ def _propose(u: Split, v: Split, a: Array) -> tuple[tuple[Array, Array], Array]:
     log_acceptance = z * z / 2 - deviance_from_log(d, d * growth, 3 * jnp.log1p(y))
     slack = log_acceptance - v.log_p
     body = jnp.where(y > -0.2, d + d * growth, d * (1 + y) ** 3)
-    # Given acceptance, the slack is exponential again, and turns a draw at a + 1 into one at a.
-    log_shrink = jnp.where(boosted, bounded(-slack / a), 0)
+    # The exponential -ln v is memoryless, so once accepted the slack serves as the boost's -ln U.
+    log_shrink = jnp.where(boosted, clip_finite(-slack / a), 0)
     return (body, log_shrink), (y <= -1) | (slack < 0)
 
 
@@ -49,8 +57,11 @@ def _propose(u: Split, v: Split, a: Array) -> tuple[tuple[Array, Array], Array]:
 def _gamma_jvp(
     shape: Shape, primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-    """The draw moves so that its cdf stays where it is (Figurnov, Mohamed and Mnih)."""
+    """Implicit reparameterisation: `dx/da = -(∂F/∂a) / (∂F/∂x)`, where `F` is the cdf.
+
+    Figurnov, Mohamed and Mnih (2018), "Implicit reparameterization gradients".
+    """
     key, a = primals
     body, log_shrink = gamma(shape, key, a)
-    drift = flat(gamma_drift, a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
-    return (body, log_shrink), (jnp.zeros_like(body), bounded(drift) * tangents[1])
+    slope = flat(gamma_implicit_gradient, a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
+    return (body, log_shrink), (jnp.zeros_like(body), clip_finite(slope) * tangents[1])

@@ -13,8 +13,10 @@ from paddlejax.distribution._special.split import Split
 def uniform(key: Array, shape: Shape, dtype: jnp.dtype) -> Split:
     """A uniform variate and its complement, neither of them 0.
 
-    Both come as near to 0 as `2**-33`. The steps of `jax.random.uniform` are `2**-23`, and it
-    returns 0 itself, so an event of probability 1e-20 would occur once in eight million draws.
+    One random bit says which is the lesser. The others are an integer `i`, and the lesser is
+    `(i + 1/2) / 2^bits`, so in float32 both come as near to 0 as `2**-33`. The steps of
+    `jax.random.uniform` are `2**-23`, and it returns 0 itself, so an event of probability 1e-20
+    would occur once in eight million draws.
     """
     width = jnp.finfo(dtype).bits
     bits = jax.random.bits(key, (math.prod(shape),), f"uint{width}").reshape(shape)
@@ -27,4 +29,5 @@ def normal(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:
 
 
 def exponential(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:
+    """`-ln U`, by inversion."""
     return -uniform(key, shape, dtype).log_p

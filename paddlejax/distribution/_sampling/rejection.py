@@ -24,11 +24,22 @@ def rejection_sample(
     shape: Shape,
     *parameters: Array,
 ) -> Point:
-    """Accepted candidates, each of which is `results` arrays.
+    """Vectorised acceptance-rejection sampling.
 
-    `propose(u, v, *parameters)` makes candidates from two uniforms, and says which to reject. It
-    must not reject NaN. The draws are shared among lanes. A lane stays on one draw until that is
-    accepted and then moves to its next, so little work is spent on finished draws.
+    A loop that redraws the whole array until all is accepted spends most of its work on finished
+    entries. Here the array is dealt among lanes: lane `i` fills entries `i`, `i + lanes`, and so
+    on, and advances whenever its candidate is accepted.
+
+    Args:
+        propose: `propose(u, v, *parameters)` makes candidates from two uniforms, and returns them
+            with a mask of those to reject. It must not reject NaN, or the loop would not end.
+        results: How many arrays make up a candidate.
+        key: A random key.
+        shape: The shape of the draws.
+        *parameters: Arrays that broadcast to `shape`. The first gives the dtype.
+
+    Returns:
+        `results` arrays of shape `shape`.
     """
     size, dtype = math.prod(shape), parameters[0].dtype
     if size == 0:

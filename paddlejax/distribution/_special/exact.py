@@ -1,4 +1,4 @@
-"""Sums, products and quotients that keep their digits and their range."""
+"""Error-free transformations, clipping, and arithmetic that stays in the floats' range."""
 
 from collections.abc import Callable, Sequence
 from typing import TypeVar
@@ -28,7 +28,7 @@ def polynomial(coefficients: Sequence[float], x: Array) -> Array:
 
 
 def gauss_legendre(count: int) -> np.ndarray:
-    """A quadrature rule on `[0, 1]`, with a node and its weight in each row."""
+    """The Gauss-Legendre rule on `[0, 1]`: `∫ f ≈ Σ weight f(node)`, a `(node, weight)` a row."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
     return np.stack([nodes + 1, weights], -1) / 2
 
@@ -41,20 +41,26 @@ def flat(elementwise: Callable[..., Array], *arrays: Array) -> Array:
 
 
 def rounded(x: Array) -> Array:
-    """`x`, hidden from XLA's algebra, which would regroup `x / y / z` and `x + 1 - 1`."""
+    """The identity, as a barrier to reassociation that does not split a fused loop.
+
+    XLA rewrites `(x / y) / z` as `x / (y * z)`, which can overflow, and `(x + c) + d` as
+    `x + (c + d)` for constants, which undoes compensated arithmetic. It does neither across a
+    `reduce_precision`. One to the format of `x` itself is deleted by the GPU pipeline, so this
+    asks for one more exponent bit, which changes no value either. Tangents get the same barrier.
+    """
     info = jnp.finfo(x.dtype)
-    return lax.reduce_precision(x, info.nexp, info.nmant)
+    return lax.reduce_precision(x, info.nexp + 1, info.nmant)
 
 
 @jax.custom_jvp
 def divide(x: Operand, y: Array) -> Array:
-    """`x / y`, with a derivative that does not square `y`."""
+    """`x / y`. The derivative in `y` is `-(x / y) / y`, since JAX's `-x / y²` overflows sooner."""
     return rounded(x / y)
 
 
 divide.defjvps(
     lambda dx, out, x, y: dx * divide(1.0, y),
-    lambda dy, out, x, y: dy * bounded(divide(-out, y)),
+    lambda dy, out, x, y: dy * clip_finite(divide(-out, y)),
 )
 
 
@@ -71,29 +77,35 @@ def times(weight: Array, x: Array) -> Array:
     return jnp.where(jnp.isinf(x) & (weight > 0), x, weight * finite_or_zero(x))
 
 
-def held(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
-    """Like `clip`, but an infinite derivative further on cannot make this one NaN."""
+def clip(x: Array, low: ArrayLike, high: ArrayLike) -> Array:
+    """`jnp.clip` by selection, so that a clipped entry's infinite cotangent gives 0, not NaN."""
     return jnp.where(x < low, low, jnp.where(x > high, high, x))
 
 
-def bounded(x: Array) -> Array:
-    """`x`, held so far inside the finite floats that a few such numbers can be added."""
+def clip_finite(x: Array) -> Array:
+    """`x`, clipped to a sixteenth of the largest float, so that a few such numbers can be added."""
     most = float(jnp.finfo(x.dtype).max) / 16
-    return held(x, -most, most)
+    return clip(x, -most, most)
 
 
 def capped(x: Array, most: float) -> Array:
-    """`min(x, most)` with the derivatives of `x`, for a bound that only rounding can pass."""
+    """`min(x, most)` with a straight-through gradient, for a bound that only rounding can pass."""
     return x - lax.stop_gradient(jnp.maximum(x - most, 0))
 
 
 def not_negative(x: Array) -> Array:
-    """`max(x, 0)` with the derivatives of `x`."""
+    """`max(x, 0)` with a straight-through gradient."""
     return x - lax.stop_gradient(jnp.minimum(x, 0))
 
 
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
-    """`a + b`, and what its rounding dropped (Knuth)."""
+    """TwoSum: the rounded sum `s` and its rounding error `e`, so that `a + b = s + e` exactly.
+
+        s = a + b,  b' = s - a,  e = (a - (s - b')) + (b - b')
+
+    `e` has no gradient. The algorithm is Knuth's; see Ogita, Rump and Oishi (2005), "Accurate sum
+    and dot product".
+    """
     total = rounded(a + b)
     b_part = rounded(total - a)
     dropped = rounded(a - rounded(total - b_part)) + rounded(b - b_part)
@@ -103,7 +115,15 @@ def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
 @jax.custom_jvp
 @jax.jit
 def product_minus(a: Array, b: Array, c: Array) -> Array:
-    """`a * b - c` with the product unrounded, so that it is accurate when the two nearly cancel."""
+    """`a * b - c` nearly as a fused multiply-add gives it, so accurate when the two terms cancel.
+
+    This is Dekker's product. Each factor is split into a high and a low half, whose products are
+    exact (in float64, all but the last), and those are added from the largest down:
+
+        a b - c = (((a_high b_high - c) + a_high b_low) + a_low b_high) + a_low b_low
+
+    Dekker (1971), "A floating-point technique for extending the available precision".
+    """
     small = float(jnp.finfo(a.dtype).tiny) ** 0.5
     # The low half of a tiny factor would be flushed to zero.
     scale, unscale = (
@@ -124,6 +144,7 @@ product_minus.defjvps(
 
 
 def _halves(x: Array) -> tuple[Array, Array]:
+    """`x = high + low`, by masking the significand. Unlike Veltkamp's split, it cannot overflow."""
     integer, low_bits = by_precision(x, (jnp.int32, 12), (jnp.int64, 27))
     high = lax.bitcast_convert_type(lax.bitcast_convert_type(x, integer) & -(2**low_bits), x.dtype)
     return high, x - high

@@ -1,7 +1,10 @@
-"""`ln((exp(t) - 1) / t)` and its derivatives.
+"""`A(t) = ln((exp(t) - 1) / t)`, the logarithm of the relative exponential, and its derivatives.
 
-They are the log-normaliser, mean, variance and entropy of the density in proportion to `exp(t x)`
-on `[0, 1]`. Near 0 each is a series in `t²`.
+`A` is the log-normaliser of the density `exp(t x - A(t))` on `[0, 1]`. The closed forms cancel near
+0, so for `|t| < 2` each function takes the Taylor series that follows from the generating function
+of the Bernoulli numbers `B_n`:
+
+    A(t) = t / 2 + Σ B_n t^n / (n n!),  n = 2, 4, 6, ...
 """
 
 import functools
@@ -21,6 +24,7 @@ _NEAR = 2
 @jax.custom_jvp
 @jax.jit
 def log_exprel(t: Array) -> Array:
+    """`A(t) = max(t, 0) + ln((1 - exp(-|t|)) / |t|)`."""
     near, size = abs(t) < _NEAR, jnp.maximum(abs(t), _NEAR)
     series = t / 2 + t * t * _series(t, lambda power: 1)
     return jnp.where(near, series, jnp.maximum(t, 0) + jnp.log((1 - jnp.exp(-size)) / size))
@@ -29,6 +33,7 @@ def log_exprel(t: Array) -> Array:
 @jax.custom_jvp
 @jax.jit
 def exprel_mean(t: Array) -> Array:
+    """The mean, `A'(t) = 1 / (1 - exp(-t)) - 1 / t`."""
     near, size = abs(t) < _NEAR, jnp.maximum(abs(t), _NEAR)
     lesser = 1 / size - 1 / (jnp.exp(size) - 1)
     return jnp.where(
@@ -38,6 +43,7 @@ def exprel_mean(t: Array) -> Array:
 
 @jax.jit
 def exprel_variance(t: Array) -> Array:
+    """The variance, `A''(t) = 1 / t² - exp(-|t|) / (1 - exp(-|t|))²`."""
     near = abs(t) < _NEAR
     size = jnp.where(near, _NEAR, abs(t))
     decay = jnp.exp(-size)
@@ -47,6 +53,7 @@ def exprel_variance(t: Array) -> Array:
 
 @jax.custom_jvp
 def exprel_entropy(t: Array) -> Array:
+    """The entropy, `A(t) - t A'(t)`. It is even, and is taken at `-|t|`, where less cancels."""
     falling = -abs(t)
     far = log_exprel(falling) - falling * exprel_mean(falling)
     return jnp.where(abs(t) < _NEAR, t * t * _series(t, lambda power: 1 - power), far)

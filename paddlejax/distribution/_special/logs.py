@@ -1,4 +1,4 @@
-"""Logarithms of ratios, and the deviance, from which most divergences are built."""
+"""Logarithms of ratios, and the Poisson deviance, from which most divergences are built."""
 
 import math
 
@@ -33,7 +33,7 @@ expm1.defjvps(lambda dx, out, x: dx * jnp.exp(x))
 
 
 def positive_exp(x: Array) -> Array:
-    """`exp(x)`, held to the positive, finite floats."""
+    """`exp(x)`, clipped to the positive, finite floats."""
     info = jnp.finfo(x.dtype)
     return jnp.exp(jnp.clip(x, math.log(info.tiny) + 1e-3, math.log(info.max) - 1e-3))
 
@@ -52,7 +52,13 @@ log.defjvps(lambda dx, out, x: dx * divide_or_zero(1.0, x))
 def log_ratio(n: Array, m: Array, difference: Operand) -> Array:
     """`ln(n / m)`, given `n - m`. Accurate near 1, and where the ratio itself would overflow.
 
-    The bit patterns give the power of 2 nearest to the ratio, and the atanh series gives the rest.
+    Range reduction on the bit patterns finds the power `2^k` nearest to the ratio. The inverse
+    hyperbolic tangent's series gives the rest:
+
+        ln(n / m) = k ln 2 + 2 (s + s³/3 + s⁵/5 + ...),  s = (n - 2^k m) / (n + 2^k m)
+
+    For `k = 0` the numerator of `s` is the given difference. The reduction follows the logarithm of
+    Cody and Waite (1980), "Software Manual for the Elementary Functions".
     """
     width, integer = jnp.finfo(n.dtype).nmant, by_precision(n, jnp.int32, jnp.int64)
     n_bits, m_bits, one = (
@@ -79,13 +85,22 @@ log_ratio.defjvps(
 
 
 def deviance(x: Array, m: Array, excess: Array) -> Array:
-    """`x ln(x / m) + m - x`, given `m - x`. Never negative."""
+    """`D(x, m) = x ln(x / m) + m - x`, given `m - x`. It is never negative.
+
+    This is half the Poisson unit deviance, the generalised KL divergence, and the Bregman
+    divergence of `x ln x`. It is `bd0` in Loader (2000), "Fast and accurate computation of binomial
+    probabilities".
+    """
     return deviance_from_log(x, excess, log_ratio(m, x, excess))
 
 
 @jax.jit
 def deviance_from_log(x: Operand, excess: Array, log_m_over_x: Array) -> Array:
-    """The deviance, given `m - x` and `ln(m / x)`."""
+    """`D(x, m)`, given `m - x` and `t = ln(m / x)`.
+
+    D = x (exp(t) - 1 - t)      by its Taylor series, if |t| < 1/2
+    D = (m - x) - x t           otherwise, where the terms no longer cancel
+    """
     near = (abs(log_m_over_x) < 0.5) & (x > 0)
     series = x * exp_series(jnp.where(near, log_m_over_x, 0))
     direct = excess - x * finite_or_zero(log_m_over_x)
@@ -94,23 +109,23 @@ def deviance_from_log(x: Operand, excess: Array, log_m_over_x: Array) -> Array:
 
 
 def ratio_deviance(n: Array, m: Array, difference: Array) -> Array:
-    """`r - 1 - ln r` at `r = n / m`, given `n - m`."""
+    """The Itakura-Saito divergence `φ(r) = r - 1 - ln r` at `r = n / m`, given `n - m`."""
     return deviance_from_log(1.0, divide(difference, m), log_ratio(n, m, difference))
 
 
 def log1p_gap(u: Array) -> Array:
-    """`u - ln(1 + u)`."""
+    """`u - ln(1 + u)`, which is `φ(1 + u)` and the negative of R's `log1pmx`."""
     return deviance_from_log(1.0, u, jnp.log1p(u))
 
 
 def expm1_gap(t: Array) -> Array:
-    """`exp(t) - 1 - t`."""
+    """`E(t) = exp(t) - 1 - t`, with full relative precision near 0."""
     return deviance_from_log(1.0, expm1(t), t)
 
 
 @jax.custom_jvp
 def exp_series(t: Array) -> Array:
-    """`exp(t) - 1 - t`, for `|t| < 1/2` only."""
+    """`E(t) = t²/2! + t³/3! + ...`, the truncated Taylor series, for `|t| < 1/2` only."""
     terms = [1 / math.factorial(power) for power in range(2, by_precision(t, 9, 16))]
     return t * t * polynomial(terms, t)
 
@@ -121,7 +136,7 @@ exp_series.defjvps(lambda dt, out, t: dt * (t + out))
 @jax.custom_jvp
 @jax.jit
 def log1p_square(x: Array, scale: Array) -> Array:
-    """`ln(1 + (x / scale)²)`, even where the square would overflow."""
+    """`ln(1 + z²)` at `z = x / scale`. Beyond `|z| = 1e10` it is `2 ln |z|`, lest `z²` overflow."""
     huge = abs(x) * 1e-10 > scale
     square = divide(jnp.where(huge, 0, x), scale) ** 2
     n, m = jnp.where(huge, abs(x), 1 + square), jnp.where(huge, scale, 1)
@@ -130,6 +145,7 @@ def log1p_square(x: Array, scale: Array) -> Array:
 
 @log1p_square.defjvp
 def _log1p_square_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
+    """`2 x (dx - x dscale / scale) / (x² + scale²)`, scaled by the greater, as in `hypot`."""
     (x, scale), (dx, dscale) = primals, tangents
     greater = lax.stop_gradient(jnp.maximum(abs(x), scale))
     rise, run = divide(x, greater), divide(scale, greater)
@@ -140,7 +156,16 @@ def _log1p_square_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
 
 @jax.custom_jvp
 def log_minus(x: Array, c: Array) -> Array:
-    """`ln x - c` with the logarithm unrounded, by the atanh series of the mantissa."""
+    """`ln x - c`, with the logarithm in extended precision, so accurate when the two cancel.
+
+    With `x = 2^k (1 + f)` and `1 + f` between `√½` and `√2`:
+
+        ln x = k ln 2 + 2 (s + s³/3 + s⁵/5 + ...),  s = f / (2 + f)
+
+    `ln 2` is split into a short high part and a low one, and `c` is subtracted from the large terms
+    before the small ones and the rounding error of `s` are added. The split constant is from Cody
+    and Waite (1980), "Software Manual for the Elementary Functions".
+    """
     mantissa, exponent = jnp.frexp(x)
     low = mantissa < math.sqrt(0.5)
     power = (exponent - low).astype(x.dtype)

@@ -1,4 +1,9 @@
-"""Log masses and densities in Loader's form, and sums over a binomial's support."""
+"""Log masses and densities in saddle-point form, and expectations over a binomial.
+
+Putting Stirling's formula for each factorial leaves the deviance `D(x, m) = x ln(x / m) + m - x`
+and the small remainder `S(a) = ln a! - (a ln a - a)`, with no large terms to cancel. Loader (2000),
+"Fast and accurate computation of binomial probabilities".
+"""
 
 from collections.abc import Callable
 
@@ -13,26 +18,32 @@ from paddlejax.distribution._special.stirling import digamma_remainder, factoria
 
 
 def poisson_log_mass(k: Array, mean: Array, excess: Array) -> Array:
-    """`ln P(k)`, given `mean - k`."""
+    """`ln P(k) = k ln(mean) - mean - ln k! = -D(k, mean) - S(k)`, given `mean - k`."""
     return -deviance(k, mean, excess) - factorial_remainder(k)
 
 
 @jax.jit
 def binomial_log_mass(k: Array, n: Array, p: Array, excess: Array) -> Array:
-    """`ln P(k)`, given `n p - k`."""
+    """The log of `P(k) = C(n, k) p^k (1 - p)^(n - k)`, given `n p - k`.
+
+    ln P(k) = S(n) - S(k) - S(n - k) - D(k, n p) - D(n - k, n (1 - p))
+    """
     ways = factorial_remainder(n) - factorial_remainder(k) - factorial_remainder(n - k)
     ways = jnp.where((k == 0) | (k == n), 0, ways)
     return ways - deviance(k, n * p, excess) - deviance(n - k, n * (1 - p), -excess)
 
 
 def beta_excess(a: Array, b: Array, x: Array) -> Array:
-    """`(a + b) x - a`, with nothing rounded before the subtraction."""
+    """`(a + b) x - a`, by error-free transformations of the sum and the product."""
     total, dropped = two_sum(a, b)
     return product_minus(total, x, a) + dropped * x
 
 
 def gamma_log_density(a: Array, excess: Array, log_share: Array) -> Array:
-    """The log density of `Gamma(a, 1)` at `x`, given `x - a` and `ln(x / a)`."""
+    """The log density of `Gamma(a, 1)` at `x`, given `x - a` and `ln(x / a)`.
+
+    g(a, x) = (a - 1) ln x - x - ln Γ(a) = -D(a, x) - ln(x / a) - S(a)
+    """
     near = abs(log_share) < 0.5
     power = (a - 1) * jnp.where(a == 1, 0, log_share)
     fall = jnp.where(
@@ -42,7 +53,10 @@ def gamma_log_density(a: Array, excess: Array, log_share: Array) -> Array:
 
 
 def gamma_entropy(a: Array) -> Array:
-    """The entropy of `Gamma(a, 1)`."""
+    """The entropy of `Gamma(a, 1)`.
+
+    a + ln Γ(a) + (1 - a) ψ(a) = S(a) + (1 - a) (ψ(a) - ln a)
+    """
     return factorial_remainder(a) + (1 - a) * digamma_remainder(a)
 
 
@@ -55,8 +69,12 @@ def log_scaled_share(a: Array, scale: Array, x: Array, product: Array, excess: A
 def binomial_expectation(f: Callable[[Array, Array, Array], Array], n: Array, odds: Split) -> Array:
     """The mean of `f(k, n p - k, ln P(k))` over a binomial, in a fixed number of terms.
 
-    A narrow binomial is summed whole. A wide one is so smooth that a stride of about half its
-    standard deviation gives the same sum.
+        mean ≈ Σ P(k) f(k) / Σ P(k),  k = start, start + stride, ...
+
+    The sum starts 6 standard deviations below the mean (9 in float64). For a narrow binomial the
+    stride is 1. For a wide one it is about half a standard deviation, and the sum is the
+    trapezoidal rule, whose error for a bell-shaped analytic function falls exponentially as the
+    stride shrinks. Trefethen and Weideman (2014), "The exponentially convergent trapezoidal rule".
     """
     terms, stride_per_deviation, reach = by_precision(n, (36, 0.65, 6), (80, 0.45, 9))
     mirrored = odds.p > 0.5
@@ -81,5 +99,5 @@ def binomial_expectation(f: Callable[[Array, Array, Array], Array], n: Array, od
 
 
 def too_wide_to_sum(spread: Array) -> Array:
-    """Whether an expansion in `1 / spread` gives a count's entropy better than a sum does."""
+    """Whether an asymptotic expansion in `1 / spread` gives an entropy better than a sum does."""
     return spread > by_precision(spread, 500, 1e6)

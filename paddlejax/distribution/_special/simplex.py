@@ -18,7 +18,7 @@ from paddlejax.distribution._special.split import Split
 
 
 def proportions(weights: Array) -> Split:
-    """Each weight's share of the sum. A share near 1 comes from the sum of the others."""
+    """`p = w / Σ w`. Above 3/4 it is `1 - Σ others / Σ w`, so that `1 - p` keeps its digits."""
     total = weights.sum(-1, keepdims=True)
     dominant = weights > 0.75 * total
     others = jnp.where(dominant, 0, weights).sum(-1, keepdims=True)
@@ -32,7 +32,7 @@ def is_greatest(x: Array, axis: int) -> Array:
 
 
 def rescaled(weights: Array, x: Array) -> tuple[Array, Array]:
-    """`m`, the weights scaled to the sum of `x`, and an accurate `m - x`."""
+    """`m = w Σ x / Σ w`, the weights scaled to the sum of `x`, and `m - x` without cancellation."""
     total = weights.sum(-1, keepdims=True)
     scale = divide(x.sum(-1, keepdims=True), total)
     excess = flat(product_minus, weights, scale, x)
@@ -42,23 +42,34 @@ def rescaled(weights: Array, x: Array) -> tuple[Array, Array]:
 
 
 def proportion_deviance(x: Array, weights: Array) -> Array:
-    """The sum of `x`, times the KL divergence from its proportions to those of `weights`."""
+    """`Σ x ln(x / m) = Σ D(x, m)`, where `m` is `weights` scaled to the sum of `x`.
+
+    The terms `m - x` of the deviance sum to 0, and make every summand non-negative.
+    """
     return flat(deviance, x, *rescaled(weights, x)).sum(-1)
 
 
 def weights_kl(p: Array, q: Array) -> Array:
+    """The KL divergence between the categorical distributions `p / Σ p` and `q / Σ q`."""
     return times(divide(1.0, p.sum(-1)), proportion_deviance(p, q))
 
 
 @jax.custom_jvp
 def log_softmax(logits: Array) -> Array:
-    """Accurate for the likeliest class too, however near its probability is to 1."""
+    """`z - logsumexp(z)`, accurate for the likeliest class too, however near it is to certain.
+
+        ln p = (z - max z) - log1p(Σ exp(z - max z)),  summed over all classes but the likeliest
+
+    This is the shifted log-sum-exp of Blanchard, Higham and Higham (2021), "Accurately computing
+    the log-sum-exp and softmax functions".
+    """
     shifted, _, others = _exponentials(logits)
     return shifted - jnp.log1p(others)
 
 
 @log_softmax.defjvp
 def _log_softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """`d ln p = dz - Σ p dz`, which a common shift of `dz` does not change."""
     result, (change,) = log_softmax(*primals), tangents
     # Measured from the dominant class's own change, no two large terms cancel.
     dominant = result > -0.25
@@ -69,6 +80,10 @@ def _log_softmax_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Arr
 
 @jax.custom_jvp
 def softmax_entropy(logits: Array) -> Array:
+    """`H = -Σ p ln p = ln Z - Σ p z`, where `z = logits - max(logits)` and `Z = Σ exp(z)`.
+
+    Neither `ln Z` nor `-Σ p z` is negative, so nothing cancels.
+    """
     shifted, weights, others = _exponentials(logits)
     depth = (weights * finite_or_zero(shifted)).sum(-1)
     return jnp.log1p(others[..., 0]) - depth / (1 + others[..., 0])
@@ -76,6 +91,7 @@ def softmax_entropy(logits: Array) -> Array:
 
 @softmax_entropy.defjvp
 def _softmax_entropy_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """`∂H/∂z = p (Σ p z - z)`."""
     shifted, weights, others = _exponentials(*primals)
     shifted, probs = finite_or_zero(shifted), weights / (1 + others)
     slopes = probs * ((probs * shifted).sum(-1, keepdims=True) - shifted)
@@ -84,7 +100,14 @@ def _softmax_entropy_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple
 
 @jax.custom_jvp
 def softmax_kl(p: Array, q: Array) -> Array:
-    """The KL divergence between the softmaxes of two sets of logits."""
+    """The KL divergence between the softmaxes `P` and `Q` of the logits `p` and `q`.
+
+        KL = Σ P ln(P / Q) = Σ D(P, Q) = Σ P E(t),  E(t) = exp(t) - 1 - t
+        t = ln(Q / P) = (q - p) - ln(Σ exp(q) / Σ exp(p))
+
+    No summand is negative. The logits are shifted by their maxima with TwoSum, so that `q - p`
+    keeps its digits for a close pair.
+    """
     return _kl_terms(p, q)[0]
 
 
@@ -92,6 +115,7 @@ def softmax_kl(p: Array, q: Array) -> Array:
 def _softmax_kl_jvp(
     primals: tuple[Array, Array], tangents: tuple[Array, Array]
 ) -> tuple[Array, Array]:
+    """`∂KL/∂p = P (ln(P / Q) - KL)` and `∂KL/∂q = Q - P`."""
     kl, probs, excess, log_change = _kl_terms(*primals)
     by_p = -probs * (finite_or_zero(log_change) + finite_or_zero(kl)[..., None])
     return kl, (by_p * tangents[0] + excess * tangents[1]).sum(-1)
@@ -123,6 +147,7 @@ def _kl_terms(p: Array, q: Array) -> tuple[Array, Array, Array, Array]:
 
 
 def _change(old: Array, new: Array, log_change: Array) -> Array:
+    """`new - old`, as `old expm1(ln(new / old))` where the two are close."""
     near = abs(log_change) < 0.5
     step = jnp.where(near, log_change, 0)
     return jnp.where(near, old * (step + exp_series(step)), new - old)

@@ -11,6 +11,8 @@ from paddlejax.distribution._special.logs import expm1, log, log_ratio
 
 
 class Split(NamedTuple):
+    """`p`, `q = 1 - p` and their logarithms, since none can be had accurately from one other."""
+
     p: Array
     q: Array
     log_p: Array
@@ -18,12 +20,17 @@ class Split(NamedTuple):
 
     @classmethod
     def of(cls, p: Array) -> "Split":
+        """From `p`, with `ln q = log1p(-p)`."""
         certain = p == 1
         log_q = jnp.where(certain, -jnp.inf, jnp.log1p(-jnp.where(certain, 0, p)))
         return cls(p, rounded(1 - p), log(p), log_q)
 
     @classmethod
     def from_logit(cls, logit: Array) -> "Split":
+        """The sigmoid and log-sigmoid of `±logit`, from `e = exp(-|logit|)`, which cannot overflow.
+
+        The greater probability is `1 / (1 + e)` and the lesser is `e / (1 + e)`.
+        """
         positive = logit > 0
         log_odds = jnp.where(positive, -logit, logit)
         odds = jnp.exp(log_odds)
@@ -32,6 +39,10 @@ class Split(NamedTuple):
 
     @classmethod
     def from_log(cls, log_p: Array) -> "Split":
+        """From `ln p`. `ln q` is log1mexp: `ln(-expm1(ln p))` if `p > 1/2`, else `log1p(-p)`.
+
+        Mächler (2012), "Accurately computing log(1 - exp(-|a|))".
+        """
         p, q = jnp.exp(log_p), -expm1(log_p)
         likely = p > 0.5
         return cls(p, q, log_p, jnp.where(likely, log(q), jnp.log1p(-jnp.where(likely, 0, p))))
@@ -40,13 +51,16 @@ class Split(NamedTuple):
         return Split(self.q, self.p, self.log_q, self.log_p)
 
     def flipped(self, where: Array) -> "Split":
+        """With `p` and `q` exchanged where `where` is true."""
         return choose(where, self.complement(), self)
 
     def entropy(self) -> Array:
+        """The binary entropy `-p ln p - q ln q`, with `0 ln 0 = 0`."""
         return -(self.p * finite_or_zero(self.log_p) + self.q * finite_or_zero(self.log_q))
 
 
 def logit(split: Split) -> Array:
+    """`ln(p / q)`, with full relative precision near `p = 1/2`, where `2 p - 1` is exact."""
     return log_ratio(split.p, split.q, 2 * split.p - 1)
 
 

@@ -1,8 +1,16 @@
-"""What is left of `ln Γ` and `ψ` after their leading terms, which the families cancel by hand.
+"""The remainders of Stirling's approximation to `ln Γ` and `ψ`.
 
-With `ln Γ(a) = a ln a - a + h(a)`, the remainder is `h(a) = ln(2π / a) / 2 + P(1 / a)` for
-`a >= 1`, where `P` is a polynomial. Every function here steps from `a` to `a + 1` first, so one
-formula serves all `a > 0`.
+The leading terms are the ones that cancel in a density or a divergence. The families cancel them
+algebraically, and evaluate only the remainder `h`:
+
+    ln Γ(a) = a ln a - a + h(a)
+    h(a) = ln(2π / a) / 2 + δ(a)
+    h(a) = h(a + 1) + (a + 1) ln(1 + 1 / a) - 1
+
+`δ` is Binet's function, the error of Stirling's formula. Its asymptotic series (DLMF 5.11)
+diverges, so for `a >= 1` it is approximated by a Chebyshev interpolant `P(1 / a)`. Every function
+applies the recurrence once, so one formula serves all `a > 0`. Below, `v = 1 / (a + 1)`, `P[v, w]`
+is a divided difference, and the other symbols are those of `_special`'s docstring.
 """
 
 from collections.abc import Sequence
@@ -51,21 +59,30 @@ def _log1p_reciprocal(a: Array) -> Array:
 
 @jax.jit
 def _shifted_slope(a: Array) -> Array:
-    """`-h'(a + 1)`."""
+    """`-h'(a + 1) = v / 2 + v² P'(v)`."""
     v = 1 / (a + 1)
     return v * polynomial([0.5, *(k * c for k, c in enumerate(_coefficients(a)) if k)], v)
 
 
 @jax.jit
 def _times_curvature(d: Array, a: Array) -> Array:
-    """`d h''(a)`, which may be in range when `h''(a)` is not."""
+    """`d h''(a)`, which may be in range when `h''(a) = ψ'(a) - 1 / a` is not.
+
+    h''(a) = v / a² + v² / 2 + 2 v³ P'(v) + v⁴ P''(v)
+    """
     v = 1 / (a + 1)
     terms = [0.5, *(k * (k + 1) * c for k, c in enumerate(_coefficients(a)) if k)]
     return divide(divide(d * v, a), a) + d * v * (v * polynomial(terms, v))
 
 
 def _divided_differences(coefficients: Sequence[float], v: Array, w: Array) -> tuple[Array, Array]:
-    """A polynomial's divided differences at `[v, w]` and `[v, v, w]`."""
+    """A polynomial's divided differences, by repeated synthetic division (Horner's rule).
+
+        P[v, w] = (P(w) - P(v)) / (w - v)
+        P[v, v, w] = (P[v, w] - P'(v)) / (w - v)
+
+    Nothing is divided by `w - v`, so they are accurate however close the points are.
+    """
     value = first = second = jnp.zeros_like(v + w)
     for coefficient in coefficients[::-1]:
         value, first, second = value * w + coefficient, first * v + value, second * v + first
@@ -75,7 +92,10 @@ def _divided_differences(coefficients: Sequence[float], v: Array, w: Array) -> t
 @jax.custom_jvp
 @jax.jit
 def factorial_remainder(a: Array) -> Array:
-    """`ln a! - (a ln a - a)`, which is `h(a) + ln a`, and 0 at 0."""
+    """`S(a) = ln a! - (a ln a - a)`, which is `h(a) + ln a`, and 0 at 0.
+
+    S(a) = a ln(1 + 1 / a) - 1 + ln(2π (a + 1)) / 2 + P(v)
+    """
     step = a * _log1p_reciprocal(a) - 1
     rest = jnp.log1p(a) / 2 + HALF_LOG_2PI + polynomial(_coefficients(a), 1 / (a + 1))
     return jnp.where(a == 0, 0, step + rest)
@@ -87,7 +107,7 @@ factorial_remainder.defjvps(lambda da, out, a: da * (_log1p_reciprocal(a) - _shi
 @jax.custom_jvp
 @jax.jit
 def digamma_remainder(a: Array) -> Array:
-    """`ψ(a) - ln a`, which is `h'(a)`."""
+    """`h'(a) = ψ(a) - ln a`, as `h'(a + 1) - (1 / a - ln(1 + 1 / a))`: two negative terms."""
     return -log1p_gap(1 / a) - _shifted_slope(a)
 
 
@@ -95,13 +115,22 @@ digamma_remainder.defjvps(lambda da, out, a: da * _times_curvature(jnp.ones_like
 
 
 def digamma(a: Array) -> Array:
+    """`ψ(a) = ln a + h'(a)`."""
     return jnp.log(a) + digamma_remainder(a)
 
 
 @jax.custom_jvp
 @jax.jit
 def remainder_divergence(b: Array, a: Array, d: Array) -> Array:
-    """`h(b) - h(a) - d h'(a)`, given `d = b - a`. With `deviance(b, a)`, it is that of `ln Γ`."""
+    """The Bregman divergence of `h`, `B(b, a) = h(b) - h(a) - d h'(a)`, given `d = b - a`.
+
+    That of `ln Γ` is `D(b, a) + B(b, a)`. A Bregman divergence is linear in its generator, so the
+    recurrence for `h` gives it term by term. With `w = 1 / (b + 1)`:
+
+        B(b, a) = φ(b / a) - φ(v / w) / 2 - D(b, a v / w) + d² v² w (P[v, w] + v P[v, v, w])
+
+    Each term is of order `d²`, so a close pair keeps its digits.
+    """
     v, w = 1 / (a + 1), 1 / (b + 1)
     first, second = _divided_differences(_coefficients(a), v, w)
     # For a tiny `a` and a huge `b`, d v overflows no sooner than the answer does.
@@ -116,7 +145,10 @@ def remainder_divergence(b: Array, a: Array, d: Array) -> Array:
 
 @jax.jit
 def _slope_difference(b: Array, a: Array, d: Array) -> Array:
-    """`h'(b) - h'(a)`, given `d = b - a`."""
+    """`∂B/∂b = h'(b) - h'(a)`, given `d = b - a`. With `w = 1 / (b + 1)`:
+
+    h'(b) - h'(a) = d v w Q[v, w] + d v / (a b) - φ(a v / (b w)),  Q(v) = v / 2 + v² P'(v)
+    """
     v, w = 1 / (a + 1), 1 / (b + 1)
     growth = d * v
     slope = [0.0, 0.5, *(power * c for power, c in enumerate(_coefficients(a)) if power)]
@@ -132,11 +164,20 @@ remainder_divergence.defjvps(
 )
 
 
-def secant(top: Point, rest: Point) -> tuple[Point, Point, Array]:
-    """Two points and a length, for the change in `remainder_divergence` from `top` to `top + rest`.
+def central_difference(top: Point, rest: Point) -> tuple[Point, Point, Array]:
+    """The points and the step of a central difference for `B(top + rest) - B(top)`.
 
-    Each point is its `(b, a, d)`. The change is the difference at the two points, over the length.
-    If `rest` is tiny they lie further apart than it, about the same middle, so as not to cancel.
+    Each point is the `(b, a, d)` of `remainder_divergence`. If `rest` is tiny beside `top`, the two
+    values cancel. The step is then lengthened about the same midpoint, to a relative size of
+    `2 eps^(1/3)`, which balances a central difference's truncation and rounding errors:
+
+        B(top + rest) - B(top) ≈ (B(end) - B(start)) / length
+        start, end = top + (1 ∓ length) rest / 2
+
+    Otherwise `length` is 1, and the equation is exact.
+
+    Returns:
+        `start`, `end` and `length`.
     """
     shortest = 2 * float(jnp.finfo(top[0].dtype).eps) ** (1 / 3)
     share = jnp.maximum(rest[0] / top[0], rest[1] / top[1])
@@ -150,7 +191,12 @@ def secant(top: Point, rest: Point) -> tuple[Point, Point, Array]:
 
 @jax.jit
 def log_rising(a: Array, n: Array) -> Array:
-    """`ln Γ(a + n) - ln Γ(a)`, with an error in proportion to `n`."""
+    """The log of the rising factorial (Pochhammer's symbol), `ln Γ(a + n) - ln Γ(a)`.
+
+    With `w = 1 / (a + n + 1)`, each of these terms vanishes with `n`, and so does the error:
+
+        (a + 1/2) ln(1 + n v) + n (ln(a + n + 1) - 1) - n v w P[v, w] - ln(1 + n / a)
+    """
     v, w = 1 / (a + 1), 1 / (a + n + 1)
     change = -n * w * v * _divided_differences(_coefficients(a), v, w)[0]
     shifted = (a + 0.5) * jnp.log1p(n * v) + n * (jnp.log1p(a + n) - 1) + change
@@ -158,7 +204,12 @@ def log_rising(a: Array, n: Array) -> Array:
 
 
 def log_half_step(a: Array) -> Array:
-    """`ln Γ(a + 1/2) - ln Γ(a) - ln(a) / 2`, which tends to 0."""
+    """`R(a) = ln Γ(a + 1/2) - ln Γ(a) - ln(a) / 2`, the log of Wallis's ratio less its asymptote.
+
+    It tends to `-1 / (8 a)`. With `w = 1 / (a + 3/2)`, it is a sum of negative terms:
+
+        R(a) = -v w P[v, w] / 2 - (a + 1) φ(1 + v / 2) - ln(1 + v / (4 a)) / 2
+    """
     v, w = 1 / (a + 1), 1 / (a + 1.5)
     change = -w * v / 2 * _divided_differences(_coefficients(a), v, w)[0]
     return change - (a + 1) * log1p_gap(v / 2) - jnp.log1p(divide(v / 4, a)) / 2

@@ -1,8 +1,9 @@
 """The regularised incomplete gamma and beta functions, with both tails to relative precision.
 
-Near 0 a power series gives the lower tail. Elsewhere the density of `ln x`, or of `logit x`, is
-log-concave and falls at a single scale, so a Gauss-Legendre rule integrates the tail that leads
-away from its mode. Neither needs more terms as the parameters grow.
+Near 0 a power series gives the lower tail. Elsewhere, in place of the usual continued fraction, the
+defining integral is taken in `ln x`, or in `logit x`. There the integrand is log-concave and decays
+at a single scale, so Gauss-Legendre quadrature gives the tail that leads away from the mode.
+Neither method needs more terms as the parameters grow, so every loop has a fixed length.
 """
 
 import math
@@ -33,7 +34,18 @@ _GAMMA_TERMS, _BETA_TERMS = (11, 19), (22, 50)
 
 @jax.jit
 def gamma_tails(a: Array, x: Array, log_x: Array, excess: Array) -> Split:
-    """`P(a, x)` and `Q(a, x)`, given `ln x` and `x - a`."""
+    """The regularised incomplete gamma functions `P(a, x)` and `Q(a, x)`, given `ln x`, `x - a`.
+
+    For `x <= 1`, by the power series (DLMF 8.7):
+
+        P = x^a / Γ(a + 1) (1 + a Σ (-x)^n / (n! (a + n))),  n = 1, 2, ...
+
+    Otherwise, by substituting `u = x exp(t)` in `∫ u^(a - 1) exp(-u) du / Γ(a)`:
+
+        x^a exp(-x) / Γ(a) ∫ exp(-(x - a) t - x (exp(t) - 1 - t)) dt
+
+    Over `t > 0` that is `Q`, which is taken if `x >= a`. Over `t < 0` it is `P`.
+    """
     a, x, log_x, excess = jnp.broadcast_arrays(a, x, log_x, excess)
     small = x <= 1
     log_factor = -log_rising(jnp.ones_like(a), a)
@@ -47,8 +59,17 @@ def gamma_tails(a: Array, x: Array, log_x: Array, excess: Array) -> Split:
 
 
 @jax.jit
-def gamma_drift(a: Array, x: Array, log_x: Array) -> Array:
-    """`∂ ln x / ∂a` while `P(a, x)` stays fixed. The density cancels, so nothing underflows."""
+def gamma_implicit_gradient(a: Array, x: Array, log_x: Array) -> Array:
+    """The implicit reparameterisation gradient of `ln x`, for a draw `x` from `Gamma(a, 1)`.
+
+    Holding the cdf `P(a, x)` fixed, with `p` the density:
+
+        ∂ ln x / ∂a = -(∂P/∂a) / (x p(x))
+
+    The series and the integral of `gamma_tails` are differentiated in `a`, which puts the score
+    `ln x + t - ψ(a)` under the integral. The factor `x p(x)` cancels, so nothing underflows.
+    Figurnov, Mohamed and Mnih (2018), "Implicit reparameterization gradients".
+    """
     small = x <= 1
     near, remainder = jnp.where(small, x, 0), digamma_remainder(a + 1)
     score = log_x - jnp.log1p(a) - remainder
@@ -59,7 +80,7 @@ def gamma_drift(a: Array, x: Array, log_x: Array) -> Array:
 
     a, x = jnp.where(small, 2, a), jnp.where(small, 2, x)
     centred = log_ratio(x, a, x - a) - digamma_remainder(a)
-    end, fall = _reach(x - a, x, lambda t: x * expm1_gap(t))
+    end, fall = _truncation(x - a, x, lambda t: x * expm1_gap(t))
     rule = gauss_legendre(by_precision(x, 12, 48)).tolist()
     integral = sum(weight * (centred + end * t) * jnp.exp(-fall(end * t)) for t, weight in rule)
     return jnp.where(small, series * jnp.exp(near), integral * end)
@@ -67,7 +88,19 @@ def gamma_drift(a: Array, x: Array, log_x: Array) -> Array:
 
 @jax.jit
 def beta_tails(a: Array, b: Array, point: Split) -> Split:
-    """`I_x(a, b)` and its complement, where `point` splits 1 at `x`."""
+    """The regularised incomplete beta function `I_x(a, b)` and its complement, at `x = point.p`.
+
+    The symmetry `I_x(a, b) = 1 - I_(1 - x)(b, a)` makes `x <= 1/2`. For `b x <= 1`, by the
+    hypergeometric series (DLMF 8.17), with `(1 - b)_n` a rising factorial:
+
+        I = x^a / (a Beta(a, b)) (1 + a Σ (1 - b)_n x^n / (n! (a + n))),  n = 1, 2, ...
+
+    Otherwise, by substituting `logit u = logit x + t` in the defining integral over `u`:
+
+        x^a (1 - x)^b / Beta(a, b) ∫ exp(a t - (a + b) ln(1 + x (exp(t) - 1))) dt
+
+    Over `t < 0` that is `I`, and over `t > 0` its complement.
+    """
     mirrored = point.p > 0.5
     a, b = jnp.where(mirrored, b, a), jnp.where(mirrored, a, b)
     point = point.flipped(mirrored)
@@ -114,8 +147,12 @@ def _series(
 def _integral(
     log_density: Array, slope: Array, curvature: Array, bend: Callable[[Array], Array]
 ) -> Split:
-    """The tails at 0 of a density that is `exp(log_density - slope t - bend(t))` at `t`."""
-    end, fall = _reach(slope, curvature, bend)
+    """The masses below and above 0 of the density `exp(log_density - slope t - bend(t))`.
+
+    `bend` is convex, and at 0 it has the value 0, the slope 0 and the second derivative
+    `curvature`. A Gauss-Legendre rule integrates the side on which the density only decreases.
+    """
+    end, fall = _truncation(slope, curvature, bend)
 
     @jax.checkpoint
     def add(total: Array, rule: Array) -> tuple[Array, None]:
@@ -126,10 +163,14 @@ def _integral(
     return Split.from_log(log_density + jnp.log(total * abs(end))).flipped(end > 0)
 
 
-def _reach(
+def _truncation(
     slope: Array, curvature: Array, bend: Callable[[Array], Array]
 ) -> tuple[Array, Callable[[Array], Array]]:
-    """Where, downhill from 0, the density becomes negligible; and the fall of its logarithm."""
+    """Where to truncate `_integral`, and the function `fall(t) = slope t + bend(t)`.
+
+    It solves `fall(t) = -ln(eps)`, starting from the root of the quadratic (Laplace) approximation
+    and taking two steps of Newton's method.
+    """
     depth = -math.log(jnp.finfo(slope.dtype).eps)
     # Where the slope is steeper than this, the density is 0 anyway.
     steepest = float(jnp.finfo(slope.dtype).max) ** 0.75

@@ -1,5 +1,6 @@
 """The interface that every transform has."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -10,16 +11,19 @@ from jax import Array, lax
 
 from paddlejax._core.checks import is_inexact, working_dtype
 from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape, sum_last
-from paddlejax.distribution._distribution import Distribution
 from paddlejax.distribution._pytree import Pytree
 
 
 class Transform(Pytree):
-    """A map with an inverse and the logarithm of its Jacobian's determinant, and a pytree.
+    """A bijector: a map with an inverse and the log-determinant of its Jacobian, and a pytree.
 
     As in Paddle, a subclass defines `_forward`, `_inverse`, and `_forward_log_det_jacobian` or
-    `_inverse_log_det_jacobian`. One that acts on whole vectors sets `domain_event_rank` and
-    `codomain_event_rank`. A value whose inverse is NaN counts as outside the image.
+    `_inverse_log_det_jacobian`. The other follows from the inverse function theorem:
+
+        ln |det ∂x/∂y| = -ln |det ∂y/∂x|
+
+    One that acts on whole vectors sets `domain_event_rank` and `codomain_event_rank`. A value whose
+    inverse is NaN counts as outside the image.
 
     >>> class Double(Transform):
     ...     def _forward(self, x):
@@ -46,15 +50,7 @@ class Transform(Pytree):
 
     def __call__(self, input: Any) -> Any:
         """Transform an array or a distribution. `first(second)` chains the two in that order."""
-        # These two modules build on this one.
-        from paddlejax.distribution._transforms.composite import ChainTransform
-        from paddlejax.distribution._transforms.transformed import TransformedDistribution
-
-        if isinstance(input, Distribution):
-            return TransformedDistribution(input, [self])
-        return (
-            ChainTransform([self, input]) if isinstance(input, Transform) else self.forward(input)
-        )
+        return applied(input, self)
 
     def forward(self, x: Numbers) -> Array:
         """The image `y` of `x`."""
@@ -156,6 +152,12 @@ class Transform(Pytree):
                 f"{type(self).__name__} needs at least {rank} axes, got shape {shape}."
             )
         return shape
+
+
+@functools.singledispatch
+def applied(input: Any, transform: Transform) -> Any:
+    """`transform(input)`. `composite` and `transformed` add the inputs that are not arrays."""
+    return transform.forward(input)
 
 
 def as_transforms(transforms: Sequence[Transform]) -> list[Transform]:

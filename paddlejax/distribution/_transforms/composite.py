@@ -10,18 +10,21 @@ from jax import Array, lax
 
 from paddlejax._core.checks import check_count, is_integer
 from paddlejax.distribution._arguments import Shape, sum_last
-from paddlejax.distribution._transforms.base import Transform, as_transforms
+from paddlejax.distribution._transforms.base import Transform, applied, as_transforms
 
 
 class ChainTransform(Transform):
-    """Applies `transforms` from first to last.
+    """A composition of transforms. By the chain rule, their log-determinants add.
+
+    Args:
+        transforms: A list, applied from first to last.
 
     >>> from paddlejax.distribution import AffineTransform, ExpTransform
     >>> float(ChainTransform([ExpTransform(), AffineTransform(1.0, 2.0)]).forward(0.0))
     3.0
     """
 
-    def __init__(self, transforms: Sequence[Transform]):
+    def __init__(self, transforms: Sequence[Transform]) -> None:
         self.transforms = as_transforms(transforms)
 
     @property
@@ -89,8 +92,17 @@ class ChainTransform(Transform):
         return self._replace(transforms=bound)
 
 
+@applied.register
+def _chained(second: Transform, first: Transform) -> ChainTransform:
+    return ChainTransform([first, second])
+
+
 class IndependentTransform(Transform):
-    """`base`, with the log-determinant summed over `reinterpreted_batch_rank` more axes.
+    """`base`, on larger events. The Jacobian is block diagonal, so the log-determinants are summed.
+
+    Args:
+        base: The transform of each block.
+        reinterpreted_batch_rank: How many more last axes count as part of the event.
 
     >>> from paddlejax.distribution import ExpTransform
     >>> float(IndependentTransform(ExpTransform(), 1).forward_log_det_jacobian([1.0, 2.0]))
@@ -99,7 +111,7 @@ class IndependentTransform(Transform):
 
     static_fields = ("reinterpreted_batch_rank",)
 
-    def __init__(self, base: Transform, reinterpreted_batch_rank: int):
+    def __init__(self, base: Transform, reinterpreted_batch_rank: int) -> None:
         if not isinstance(base, Transform):
             raise TypeError(f"base must be a Transform, got {type(base).__name__}.")
         check_count("reinterpreted_batch_rank", reinterpreted_batch_rank, 0)
@@ -146,9 +158,12 @@ class IndependentTransform(Transform):
 
 
 class StackTransform(Transform):
-    """Applies one of the elementwise `transforms` to each slice along `axis`.
+    """Applies a different elementwise transform to each slice along an axis.
 
-    In a `TransformedDistribution`, `axis` counts the distribution's axes, not those of its draws.
+    Args:
+        transforms: One elementwise transform for each slice.
+        axis: The axis to slice. In a `TransformedDistribution` it counts the distribution's axes,
+            not those of its draws.
 
     >>> from paddlejax.distribution import ExpTransform, SigmoidTransform
     >>> StackTransform([ExpTransform(), SigmoidTransform()]).forward([0.0, 0.0]).tolist()
@@ -157,7 +172,7 @@ class StackTransform(Transform):
 
     static_fields = ("axis",)
 
-    def __init__(self, transforms: Sequence[Transform], axis: int = 0):
+    def __init__(self, transforms: Sequence[Transform], axis: int = 0) -> None:
         self.transforms = as_transforms(transforms)
         if not self.transforms or any(t.domain_event_rank for t in self.transforms):
             raise ValueError(

@@ -51,13 +51,17 @@ class AbsTransform(Transform):
 
 
 class AffineTransform(Transform):
-    """`loc + scale * x`. A scale of 0 is refused, or under `jit` gives NaN.
+    """`y = loc + scale * x`, with the log-determinant `ln |scale|`.
+
+    Args:
+        loc: The shift. It broadcasts against `scale` and the input.
+        scale: The factor, of either sign. 0 is refused, or under `jit` gives NaN.
 
     >>> float(AffineTransform(1.0, 2.0).forward(3.0))
     7.0
     """
 
-    def __init__(self, loc: Numbers, scale: Numbers):
+    def __init__(self, loc: Numbers, scale: Numbers) -> None:
         constraints = {"loc": REAL, "scale": NONZERO}
         self.loc, self.scale = parameters(type(self).__name__, constraints, loc=loc, scale=scale)
 
@@ -88,7 +92,7 @@ class AffineTransform(Transform):
 
 
 class ExpTransform(_OntoInterval):
-    """`exp(x)`.
+    """`y = exp(x)`, with the log-determinant `x`.
 
     >>> float(ExpTransform().forward_log_det_jacobian(3.0))
     3.0
@@ -107,7 +111,11 @@ class ExpTransform(_OntoInterval):
 
 
 class PowerTransform(_OntoInterval):
-    """`x ** power`, for positive `x`. A power of 0 is refused, or under `jit` gives NaN.
+    """`y = x ** power` for `x > 0`, with the log-determinant `ln |power| + (power - 1) ln x`.
+
+    Args:
+        power: The exponent, which broadcasts against the input. 0 is refused, or under `jit` gives
+            NaN.
 
     >>> print(f"{PowerTransform(2.0).forward(3.0):.4f}")
     9.0000
@@ -115,7 +123,7 @@ class PowerTransform(_OntoInterval):
 
     _image = 0, math.inf
 
-    def __init__(self, power: Numbers):
+    def __init__(self, power: Numbers) -> None:
         (self.power,) = parameters(type(self).__name__, {"power": NONZERO}, power=power)
 
     def _forward(self, x: Array) -> Array:
@@ -139,7 +147,10 @@ class PowerTransform(_OntoInterval):
 
 
 class SigmoidTransform(_OntoInterval):
-    """`1 / (1 + exp(-x))`.
+    """The logistic function `y = 1 / (1 + exp(-x))`, whose inverse is the logit.
+
+    The log-determinant `ln y + ln(1 - y)` is computed as `-softplus(-x) - softplus(x)`, which stays
+    finite where `y` rounds to 0 or 1.
 
     >>> float(SigmoidTransform().forward(0.0))
     0.5
@@ -159,7 +170,10 @@ class SigmoidTransform(_OntoInterval):
 
 
 class TanhTransform(_OntoInterval):
-    """`tanh(x)`.
+    """`y = tanh(x)`, whose inverse is `ln((1 + y) / (1 - y)) / 2`.
+
+    The log-determinant is `ln(1 - y²)`. From `|x| = 1` on it is computed as
+    `2 (ln 2 - |x| - ln(1 + exp(-2 |x|)))`, which stays finite where `y` rounds to 1.
 
     >>> print(f"{TanhTransform().forward_log_det_jacobian(50.0):.3f}")  # ln 4 - 100
     -98.614

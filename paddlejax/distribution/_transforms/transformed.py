@@ -8,27 +8,43 @@ from jax import Array, lax
 
 from paddlejax._core.checks import is_inexact
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
-from paddlejax.distribution._distribution import Distribution, expanded, value_batch_shape
-from paddlejax.distribution._kl import joint_batch_shape, kl_divergence, register_kl, unknown_pair
+from paddlejax.distribution._distribution import (
+    Distribution,
+    expanded,
+    joint_batch_shape,
+    kl_divergence,
+    register_kl,
+    unknown_pair,
+    value_batch_shape,
+)
 from paddlejax.distribution._special.exact import capped, finite_or_zero
-from paddlejax.distribution._transforms.base import Transform, as_transforms
+from paddlejax.distribution._transforms.base import Transform, applied, as_transforms
 from paddlejax.distribution._transforms.composite import ChainTransform, log_det
 from paddlejax.distribution._transforms.elementwise import AbsTransform
 
 
 class TransformedDistribution(Distribution):
-    """The distribution of a draw from `base` that has gone through `transforms`, first to last.
+    """The distribution of `y = f(x)` for `x` drawn from `base`: its pushforward under `f`.
 
-    The base and the transforms' parameters are broadcast against each other, so the members of the
-    batch stay independent. `cdf` and `icdf` need scalar events. The moments, mode and entropy need
-    affine transforms. A discrete base keeps its masses, with no Jacobian.
+    The density follows from the change-of-variables formula:
+
+        ln p(y) = ln base(x) - ln |det ∂y/∂x|,  x = f⁻¹(y)
+
+    `AbsTransform` sums the densities at `y` and `-y`. A discrete base keeps its masses, with no
+    Jacobian. `cdf` and `icdf` need scalar events. The moments, mode and entropy need affine
+    transforms.
+
+    Args:
+        base: The distribution of `x`.
+        transforms: The parts of `f`, from first to last. Their parameters and the base are
+            broadcast against each other, so the members of the batch stay independent.
 
     >>> from paddlejax.distribution import Normal, TanhTransform
     >>> TransformedDistribution(Normal(0.0, 1.0), [TanhTransform()]).log_prob([0.5, 2.0])
     Array([-0.78212..., -inf], dtype=float32)
     """
 
-    def __init__(self, base: Distribution, transforms: Sequence[Transform]):
+    def __init__(self, base: Distribution, transforms: Sequence[Transform]) -> None:
         if not isinstance(base, Distribution):
             raise TypeError(f"base must be a Distribution, got {type(base).__name__}.")
         chain = ChainTransform(_unchained(as_transforms(transforms)))
@@ -70,6 +86,7 @@ class TransformedDistribution(Distribution):
         return self._affine_chain("mode").forward(_unmarked(self.base.mode))
 
     def entropy(self) -> Array:
+        """The base's entropy, plus the constant `ln |det ∂y/∂x|` if the base is continuous."""
         if self._discrete:
             self._one_to_one_chain("entropy")
             return self._checked(sum_last(self.base.entropy(), self._joined_rank))
@@ -204,6 +221,11 @@ class TransformedDistribution(Distribution):
         return jnp.where((side == 0) | jnp.isnan(chance), chance, side > 0)
 
 
+@applied.register
+def _pushed_forward(base: Distribution, transform: Transform) -> TransformedDistribution:
+    return TransformedDistribution(base, [transform])
+
+
 def _unchained(transforms: Sequence[Transform]) -> list[Transform]:
     nested = (_unchained(t.transforms) if type(t) is ChainTransform else [t] for t in transforms)
     return [t for part in nested for t in part]
@@ -216,7 +238,10 @@ def _unmarked(x: Array) -> Array:
 
 @register_kl(TransformedDistribution, TransformedDistribution)
 def _kl(p: TransformedDistribution, q: TransformedDistribution) -> Array:
-    """That of the bases, if both go through the same one-to-one map. Under `jit`, else NaN."""
+    """`KL(f(p) || f(q)) = KL(p || q)`, since the divergence is invariant under a bijection `f`.
+
+    Transforms whose parameters differ raise an error, or give NaN if they are traced.
+    """
     shape = joint_batch_shape(p, q)
     if len({jax.tree.structure(p.transforms), jax.tree.structure(q.transforms)}) > 1:
         raise unknown_pair(p, q, ", whose transforms differ")

@@ -13,7 +13,11 @@ from paddlejax.distribution._transforms.base import Transform
 
 
 class ReshapeTransform(Transform):
-    """Reshapes the last axes from `in_event_shape` to `out_event_shape`.
+    """Reshapes the last axes. The log-determinant is 0.
+
+    Args:
+        in_event_shape: The last axes of the input.
+        out_event_shape: What they become. It must have the same size.
 
     >>> ReshapeTransform((6,), (2, 3)).forward_shape((10, 6))
     (10, 2, 3)
@@ -21,7 +25,7 @@ class ReshapeTransform(Transform):
 
     static_fields = ("in_event_shape", "out_event_shape")
 
-    def __init__(self, in_event_shape: Sequence[int], out_event_shape: Sequence[int]):
+    def __init__(self, in_event_shape: Sequence[int], out_event_shape: Sequence[int]) -> None:
         self.in_event_shape = as_shape("in_event_shape", in_event_shape)
         self.out_event_shape = as_shape("out_event_shape", out_event_shape)
         if math.prod(self.in_event_shape) != math.prod(self.out_event_shape):
@@ -66,7 +70,7 @@ def _before(event_shape: Shape, shape: Shape) -> Shape:
 
 
 class SoftmaxTransform(Transform):
-    """Softmax over the last axis. It is not one-to-one: `inverse` gives the logarithms.
+    """`y = exp(x) / Σ exp(x)` over the last axis. It is not one-to-one: `inverse` gives `ln y`.
 
     >>> SoftmaxTransform().forward([7.0, 7.0]).tolist()
     [0.5, 0.5]
@@ -88,7 +92,17 @@ class SoftmaxTransform(Transform):
 
 
 class StickBreakingTransform(Transform):
-    """From `K` reals to `K + 1` probabilities, one to one. Zeros give equal probabilities.
+    """The centred stick-breaking bijection, from `K` reals to `K + 1` probabilities.
+
+    Break `k`, for `k` from 0 to `K - 1`, takes the share `z[k]` of the length `r[k]` that remains:
+
+        z[k] = sigmoid(x[k] - ln(K - k))
+        r[0] = 1,  r[k + 1] = r[k] (1 - z[k])
+        y[k] = r[k] z[k],  y[K] = r[K]
+        ln |det ∂y[:K]/∂x| = Σ ln(z[k] r[k + 1])
+
+    The offset maps zeros to equal probabilities. The products are taken in log space. Stan
+    Development Team, "Stan Reference Manual" 2.26, "Unit simplex".
 
     >>> StickBreakingTransform().forward([0.0, 0.0])
     Array([0.333..., 0.333..., 0.333...], dtype=float32)
