@@ -1,5 +1,6 @@
 """The shapes and types over which the kernels are both interpreted and lowered."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -68,3 +69,30 @@ def softmax(x, mask, **options):
 
 def over(cases):
     return pytest.mark.parametrize("case", cases, ids=str)
+
+
+def check_two_derivatives(function, arguments):
+    """Along a random line, in every order of the two modes, against differences in float64."""
+    random = np.random.default_rng(0)
+    directions = [random.standard_normal(np.shape(x)) for x in arguments]
+
+    def along(t):
+        moved = [x + t * direction for x, direction in zip(arguments, directions, strict=True)]
+        return sum((y * normal(*y.shape, seed=4)).sum() for y in jax.tree.leaves(function(*moved)))
+
+    def forward(f):
+        return lambda t: jax.jvp(f, (t,), (1.0,))[1]
+
+    modes, step = (forward, jax.grad), 1e-4
+    value = jax.jit(along)
+    below, at, above = (float(value(t)) for t in (-step, 0.0, step))
+    # The value of each second derivative's program is a first derivative.
+    pairs = jax.jit(
+        lambda t: [
+            pair
+            for mode in modes
+            for pair in (jax.jvp(mode(along), (t,), (1.0,)), jax.value_and_grad(mode(along))(t))
+        ]
+    )(0.0)
+    expected = (above - below) / (2 * step), (above - 2 * at + below) / step**2
+    np.testing.assert_allclose(pairs, [expected] * 4, rtol=1e-5, atol=1e-5)

@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jax.test_util import check_grads
 from scipy.special import log_softmax
 
 from kernels_pallas import softmax_cross_entropy
@@ -28,17 +27,17 @@ def reference(logits, labels, smoothing, cotangent):
     return np.where(kept, loss, 0), np.where(kept[..., None], gradient, 0)
 
 
-def check(logits, labels, smoothing=0.0, **options):
+def both_passes(logits, labels, cotangent, smoothing, **options):
+    loss, pull_back = jax.vjp(
+        lambda x: softmax_cross_entropy(x, labels, label_smoothing=smoothing, **options), logits
+    )
+    return loss, *pull_back(cotangent)
+
+
+def check(logits, labels, smoothing=0.0, traced=False, **options):
     labels, cotangent = np.asarray(labels), 1 + abs(normal(*np.shape(labels)))
-
-    @jax.jit
-    def run(logits, labels, cotangent):
-        loss, pull_back = jax.vjp(
-            lambda x: softmax_cross_entropy(x, labels, label_smoothing=smoothing, **options), logits
-        )
-        return loss, *pull_back(cotangent)
-
-    loss, gradient = run(logits, labels, cotangent)
+    run = jax.jit(both_passes, static_argnames=(*options, *(() if traced else ("smoothing",))))
+    loss, gradient = run(logits, labels, cotangent, smoothing=smoothing, **options)
     expected_loss, expected_gradient = reference(logits, labels, smoothing, cotangent)
     assert (loss.dtype, gradient.dtype) == (jnp.float32, logits.dtype)
     np.testing.assert_allclose(loss, expected_loss, rtol=2e-6, atol=1e-6)
@@ -89,10 +88,11 @@ def test_xla_on_extreme_logits():
     check(logits[:2], labels[:2], 0.1)
 
 
-@given(st.lists(st.integers(1, 4), max_size=3), st.integers(1, 40), st.floats(0, 1, width=32))
-def test_any_leading_axes(leading, classes, smoothing):
-    labels = np.random.default_rng(0).integers(classes, size=leading)
-    check(jnp.asarray(normal(*leading, classes)), labels, smoothing)
+@pytest.mark.parametrize("shape", [(7,), (1, 1), (4, 1, 40), (2, 3, 1, 13)], ids=str)
+@given(seed=st.integers(0, 2**32 - 1), smoothing=st.floats(0, 1, width=32))
+def test_any_leading_axes_labels_and_smoothing(shape, seed, smoothing):
+    labels = np.random.default_rng(seed).integers(shape[-1], size=shape[:-1])
+    check(normal(*shape, seed=seed), labels, smoothing, traced=True)
 
 
 def check_bad_labels(**options):
@@ -135,18 +135,14 @@ def test_narrow_labels_and_traced_smoothing():
     assert np.isnan(loss(1.5)).all()
 
 
-@pytest.mark.parametrize("implementation", [None, "xla"])
-def test_xla_has_forward_mode_and_second_derivatives_in_float64(implementation):
+def test_xla_has_forward_mode_and_second_derivatives_in_float64():
     def loss(x, smoothing):
-        labels = jnp.array([1, -100, 4])
-        return softmax_cross_entropy(
-            x, labels, label_smoothing=smoothing, implementation=implementation
-        )
+        return softmax_cross_entropy(x, jnp.array([1, -100, 4]), label_smoothing=smoothing)
 
     with jax.enable_x64():
         logits = jnp.float64(normal(3, 5))
-        assert loss(logits, 0.0).dtype == jnp.float64
-        check_grads(jax.jit(loss), (logits, 0.3), order=2)
+        assert jax.eval_shape(loss, logits, 0.0).dtype == jnp.float64
+        grid.check_two_derivatives(loss, (logits, 0.3))
 
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "float16"])

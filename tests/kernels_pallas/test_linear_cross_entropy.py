@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from jax.test_util import check_grads
 
 from kernels_pallas import linear_cross_entropy
+from tests.kernels_pallas import grid
 from tests.kernels_pallas.test_cross_entropy import reference as of_logits
 from tests.support.helpers import normal
 
@@ -100,8 +100,8 @@ def test_every_derivative_in_float64():
 
     with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
         arguments = tuple(map(jnp.float64, random_case((3,), 5)[:3]))
-        assert loss(*arguments).dtype == jnp.float64
-        check_grads(jax.jit(loss), arguments, order=2)
+        assert jax.eval_shape(loss, *arguments).dtype == jnp.float64
+        grid.check_two_derivatives(loss, arguments)
 
 
 @pytest.mark.parametrize("weight_axis", [None, 0])

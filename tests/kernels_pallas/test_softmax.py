@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from jax.test_util import check_grads
 
 from kernels_pallas import causal_softmax, masked_softmax
 from tests.kernels_pallas import grid
@@ -230,7 +229,7 @@ def test_xla_has_forward_mode_and_second_derivatives_in_float64():
     with jax.enable_x64(), jax.default_device(jax.devices("cpu")[0]):
         x, mask = jnp.float64(normal(5, 4)), jnp.float64(normal(4, seed=1))
         np.testing.assert_allclose(causal_softmax(x), reference(x, None, 1, x)[0], rtol=1e-14)
-        check_grads(jax.jit(both), (x, mask, 0.7), order=2)
+        grid.check_two_derivatives(both, (x, mask, 0.7))
 
 
 @pytest.mark.parametrize("mask", [None, np.ones((4, 1, 1, 512), bool), np.ones((512, 512), "f4")])
