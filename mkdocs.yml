@@ -43,6 +43,7 @@ nav:
       - reference/kernels_pallas.md
   - Project:
       - contributing.md
+      - device.md
 
 validation:
   omitted_files: warn
