@@ -55,16 +55,35 @@ class _Pooler(nnx.Module):
 class Bert(nnx.Module):
     """BERT, with the keys of PaddleNLP's `BertModel` or of its two classifiers.
 
+    A post-norm Transformer encoder over `dropout(layer_norm(word + token type + position))`
+    embeddings. The pooler is `tanh(dense(state of the first token))`. Devlin et al. (2019), "BERT:
+    Pre-training of Deep Bidirectional Transformers for Language Understanding".
+
+    The arguments from `vocab_size` to `pad_token_id` are those of a `config.json`, and default to
+    `bert-base-uncased`'s. The attribute `labels` names a published head's labels, or is None.
+
     Args:
         head: None for the encoder alone; `"token"` for logits `[batch, length, num_labels]`;
             `"sequence"` for logits `[batch, num_labels]`. With a head, the encoder is `bert`.
         num_labels: The number of logits of the head.
         with_pool: False leaves out the pooler, which only a sequence head needs.
-        classifier_dropout: Before the head. Default: `hidden_dropout_prob`.
+        vocab_size: The number of token ids.
+        hidden_size: The width of each token's state.
+        num_hidden_layers: The number of encoder layers.
+        num_attention_heads: The number of heads, which must divide `hidden_size`.
+        intermediate_size: The hidden width of each feed-forward network.
+        hidden_act: Its activation: `"gelu"`, `"relu"`, `"silu"`, `"swish"`, `"mish"`, `"tanh"`, or
+            GELU's tanh form as `"gelu_new"`, `"gelu_fast"` or `"gelu_pytorch_tanh"`.
+        hidden_dropout_prob: The rate on the embeddings and on each residual branch.
+        attention_probs_dropout_prob: The rate on the attention weights.
+        classifier_dropout: The rate before the head. Default: `hidden_dropout_prob`.
+        max_position_embeddings: The most tokens in a row.
+        type_vocab_size: The number of token types, such as first and second sentence.
+        initializer_range: The standard deviation of the initial weights, which are normal.
+        layer_norm_eps: The `epsilon` of every norm.
         pad_token_id: The id that is hidden from attention when no mask is given, or None.
-
-    The other arguments are those of a BERT's `config.json`, and default to `bert-base-uncased`'s.
-    `labels` holds the names of a published head's labels, or None.
+        dtype: That of the parameters.
+        rngs: For the initial weights and dropout.
 
     >>> model = nnx.eval_shape(
     ...     lambda: Bert(num_hidden_layers=1, head="token", num_labels=5, rngs=nnx.Rngs(0))
@@ -154,9 +173,17 @@ class Bert(nnx.Module):
         position_ids: ArrayLike | None = None,
         attention_mask: ArrayLike | None = None,
     ) -> Any:
-        """The head's logits, or with no head an `Output`. Each argument is `[batch, length]`.
+        """Encode a batch of token ids, and apply any head.
 
-        `attention_mask` is nonzero for real tokens. One with four axes is `MultiHeadAttention`'s.
+        Args:
+            input_ids: `[batch, length]`.
+            token_type_ids: `[batch, length]`, or one row for all. Default: 0.
+            position_ids: The same shape. Default: 0, 1, 2 and so on.
+            attention_mask: `[batch, length]`, nonzero at real tokens, or with four axes as for
+                `MultiHeadAttention`. Default: hide `pad_token_id`.
+
+        Returns:
+            The head's logits, or with no head an `Output`.
         """
         if self.head is not None:
             states, pooled = self.bert(input_ids, token_type_ids, position_ids, attention_mask)
@@ -190,6 +217,9 @@ class Bert(nnx.Module):
             dtype: That of the parameters, whatever the file holds.
             rngs: Needed for a new head, and for dropout in training.
             overrides: Arguments of `Bert` in place of the config's, such as dropout rates.
+
+        Returns:
+            The model, with the published weights under Paddle's keys.
         """
         check_choice("head", head, ("auto", None, "token", "sequence"))
         published = Published(name_or_folder, revision)

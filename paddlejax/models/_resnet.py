@@ -96,8 +96,10 @@ _DEPTHS: dict[int, tuple[type[_BasicBlock | _BottleneckBlock], tuple[int, ...]]]
 class ResNet(nnx.Module):
     """A ResNet of depth 18, 34, 50, 101 or 152, or of depth 20 for small images.
 
-    ResNet-20 has three stages from 16 channels, a 3x3 stem with no pooling, and projection
-    shortcuts like the others.
+    Each block is `relu(branch(x) + shortcut(x))`, whose shortcut is a 1x1 projection where the
+    shape changes. He et al. (2016), "Deep Residual Learning for Image Recognition". As in Paddle
+    and torchvision, a bottleneck block has its stride in the 3x3 convolution. ResNet-20 has three
+    stages from 16 channels, a 3x3 stem with no pooling, and projection shortcuts like the others.
 
     Args:
         depth: The number of layers.
@@ -106,7 +108,8 @@ class ResNet(nnx.Module):
         in_channels: The images' channels.
         data_format: `"NCHW"` or `"NHWC"`. The parameters are the same in both.
         dtype: That of the weights and activations. Batch norm's arrays stay in at least float32.
-        zero_init_residual: Start each block as its shortcut alone, which steadies a deep model.
+        zero_init_residual: Start each block as its shortcut alone, which steadies a deep model:
+            Goyal et al. (2017), "Accurate, Large Minibatch SGD: Training ImageNet in 1 Hour".
         rngs: For the initial weights.
 
     >>> model = nnx.eval_shape(lambda: ResNet(depth=20, num_classes=5, rngs=nnx.Rngs(0)))
@@ -153,6 +156,7 @@ class ResNet(nnx.Module):
         )
 
     def __call__(self, images: ArrayLike) -> jax.Array:
+        """From `[batch, in_channels, height, width]` in `data_format` to `[batch, num_classes]`."""
         x = jnp.asarray(images, self.conv1.weight.dtype)
         x = self.maxpool(F.relu(self.bn1(self.conv1(x))))
         for name in self.stage_names:
@@ -179,6 +183,9 @@ class ResNet(nnx.Module):
             revision: A branch, tag or commit on Hugging Face.
             rngs: Needed for a new `fc`.
             options: `with_pool`, `data_format` and `dtype`, as for `ResNet`.
+
+        Returns:
+            The model, whose depth and input channels are those of the weights.
         """
         published = Published(name_or_folder, revision)
         check_config(published)
@@ -213,7 +220,15 @@ def _known_depth(state: Arrays, name: str) -> int:
 
 
 def resnet18(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
-    """ResNet-18. The options are those of `ResNet`.
+    """ResNet-18: stages of 2, 2, 2 and 2 basic blocks.
+
+    Args:
+        num_classes: The number of logits, or 0 for the 512 features instead.
+        rngs: For the initial weights.
+        options: The other arguments of `ResNet`, such as `in_channels` and `data_format`.
+
+    Returns:
+        A newly drawn `ResNet`, in training mode.
 
     >>> model = nnx.eval_shape(lambda: resnet18(rngs=nnx.Rngs(0)))
     >>> model.fc.weight.shape
@@ -223,7 +238,15 @@ def resnet18(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResN
 
 
 def resnet20(*, num_classes: int = 10, rngs: nnx.Rngs, **options: Any) -> ResNet:
-    """ResNet-20, for small images. The options are those of `ResNet`.
+    """ResNet-20: stages of 3, 3 and 3 basic blocks, for small images.
+
+    Args:
+        num_classes: The number of logits, or 0 for the 64 features instead.
+        rngs: For the initial weights.
+        options: The other arguments of `ResNet`, such as `in_channels` and `data_format`.
+
+    Returns:
+        A newly drawn `ResNet`, in training mode.
 
     >>> model = nnx.eval_shape(lambda: resnet20(rngs=nnx.Rngs(0)))
     >>> model.fc.weight.shape
@@ -233,7 +256,15 @@ def resnet20(*, num_classes: int = 10, rngs: nnx.Rngs, **options: Any) -> ResNet
 
 
 def resnet34(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
-    """ResNet-34. The options are those of `ResNet`.
+    """ResNet-34: stages of 3, 4, 6 and 3 basic blocks.
+
+    Args:
+        num_classes: The number of logits, or 0 for the 512 features instead.
+        rngs: For the initial weights.
+        options: The other arguments of `ResNet`, such as `in_channels` and `data_format`.
+
+    Returns:
+        A newly drawn `ResNet`, in training mode.
 
     >>> model = nnx.eval_shape(lambda: resnet34(rngs=nnx.Rngs(0)))
     >>> len(model.layer3), model.fc.weight.shape
@@ -243,7 +274,15 @@ def resnet34(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResN
 
 
 def resnet50(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
-    """ResNet-50. The options are those of `ResNet`.
+    """ResNet-50: stages of 3, 4, 6 and 3 bottleneck blocks.
+
+    Args:
+        num_classes: The number of logits, or 0 for the 2048 features instead.
+        rngs: For the initial weights.
+        options: The other arguments of `ResNet`, such as `in_channels` and `data_format`.
+
+    Returns:
+        A newly drawn `ResNet`, in training mode.
 
     >>> model = nnx.eval_shape(lambda: resnet50(rngs=nnx.Rngs(0)))
     >>> len(model.layer3), model.fc.weight.shape
@@ -253,7 +292,15 @@ def resnet50(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResN
 
 
 def resnet101(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
-    """ResNet-101. The options are those of `ResNet`.
+    """ResNet-101: stages of 3, 4, 23 and 3 bottleneck blocks.
+
+    Args:
+        num_classes: The number of logits, or 0 for the 2048 features instead.
+        rngs: For the initial weights.
+        options: The other arguments of `ResNet`, such as `in_channels` and `data_format`.
+
+    Returns:
+        A newly drawn `ResNet`, in training mode.
 
     >>> model = nnx.eval_shape(lambda: resnet101(rngs=nnx.Rngs(0)))
     >>> len(model.layer3)
@@ -263,7 +310,15 @@ def resnet101(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> Res
 
 
 def resnet152(*, num_classes: int = 1000, rngs: nnx.Rngs, **options: Any) -> ResNet:
-    """ResNet-152. The options are those of `ResNet`.
+    """ResNet-152: stages of 3, 8, 36 and 3 bottleneck blocks.
+
+    Args:
+        num_classes: The number of logits, or 0 for the 2048 features instead.
+        rngs: For the initial weights.
+        options: The other arguments of `ResNet`, such as `in_channels` and `data_format`.
+
+    Returns:
+        A newly drawn `ResNet`, in training mode.
 
     >>> model = nnx.eval_shape(lambda: resnet152(rngs=nnx.Rngs(0)))
     >>> len(model.layer3)

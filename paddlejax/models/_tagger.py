@@ -12,6 +12,8 @@ from paddlejax._core.checks import check_count, check_shape
 class Tagger(nnx.Module):
     """Embeddings, a bidirectional GRU, a linear layer and a CRF.
 
+    After Jiao, Sun and Sun (2018), "Chinese Lexical Analysis with Deep Bi-GRU-CRF Network".
+
     Every method takes `ids [batch, time]`, or `[batch, time, features]` to describe each token by
     several ids, such as its word, its affixes and its shape. Their embeddings are summed. `lengths`
     counts the real tokens of each row, and what follows them is ignored.
@@ -31,8 +33,10 @@ class Tagger(nnx.Module):
         dtype: That of the weights and activations. The CRF computes in at least float32.
         rngs: For the initial weights and dropout.
 
-    >>> tagger = Tagger(100, 5, rngs=nnx.Rngs(0))
-    >>> nnx.jit(Tagger.decode)(tagger, jnp.array([[4, 7, 1], [9, 0, 0]]), jnp.array([3, 1])).shape
+    >>> import numpy as np
+    >>> tagger = nnx.eval_shape(lambda: Tagger(100, 5, rngs=nnx.Rngs(0)))  # Draws no weights.
+    >>> ids, lengths = np.array([[4, 7, 1], [9, 0, 0]]), np.array([3, 1])
+    >>> jax.eval_shape(Tagger.decode, tagger, ids, lengths).shape
     (2, 3)
     """
 
@@ -83,21 +87,49 @@ class Tagger(nnx.Module):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """The negative log-likelihood of each row's labels, `[batch]`."""
+        """The negative log-likelihood of the labels.
+
+        Args:
+            ids: `[batch, time]` or `[batch, time, features]`.
+            labels: The right tags, `[batch, time]`.
+            lengths: `[batch]`, the number of real tokens in each row.
+            mask: `[batch, time]`, true at the tokens to tag.
+
+        Returns:
+            Each row's loss, `[batch]`.
+        """
         emissions, lengths, mask = self._for_crf(ids, lengths, mask)
         return self.crf(emissions, labels, lengths, mask=mask)
 
     def decode(
         self, ids: ArrayLike, lengths: ArrayLike | None = None, *, mask: ArrayLike | None = None
     ) -> jax.Array:
-        """The best tags, `[batch, time]`, with 0 in padding and at masked tokens."""
+        """The likeliest tag sequences, by Viterbi decoding.
+
+        Args:
+            ids: `[batch, time]` or `[batch, time, features]`.
+            lengths: `[batch]`, the number of real tokens in each row.
+            mask: `[batch, time]`, true at the tokens to tag.
+
+        Returns:
+            Tags `[batch, time]`, with 0 in padding and at masked tokens.
+        """
         emissions, lengths, mask = self._for_crf(ids, lengths, mask)
         return self.crf.decode(emissions, lengths, mask=mask)
 
     def marginals(
         self, ids: ArrayLike, lengths: ArrayLike | None = None, *, mask: ArrayLike | None = None
     ) -> jax.Array:
-        """The probability of each tag at each token, `[batch, time, num_tags]`."""
+        """The posterior probability of each tag at each token.
+
+        Args:
+            ids: `[batch, time]` or `[batch, time, features]`.
+            lengths: `[batch]`, the number of real tokens in each row.
+            mask: `[batch, time]`, true at the tokens to tag.
+
+        Returns:
+            Probabilities `[batch, time, num_tags]`.
+        """
         emissions, lengths, mask = self._for_crf(ids, lengths, mask)
         return self.crf.marginals(emissions, lengths, mask=mask)
 

@@ -15,15 +15,31 @@ from paddlejax.nn._parameters import Attr
 
 
 class MultiHeadAttention(nnx.Module):
-    """Attention with Paddle's keys: `q_proj`, `k_proj`, `v_proj` and `out_proj`.
+    """Multi-head attention, with Paddle's keys: `q_proj`, `k_proj`, `v_proj` and `out_proj`.
 
-    `dropout` acts on the attention weights. `implementation` and `interpret` go to the softmax of
-    `kernels_pallas`.
+    The projected query, key and value are split into heads of `head_dim = embed_dim / num_heads`:
 
-    >>> attention = MultiHeadAttention(8, 2, need_weights=True, rngs=nnx.Rngs(0))
-    >>> output, weights = attention(jnp.ones((1, 2, 8)), is_causal=True)
-    >>> output.shape, weights[0, 0].tolist()
-    ((1, 2, 8), [[1.0, 0.0], [0.5, 0.5]])
+        head = dropout(softmax(q @ k.T / sqrt(head_dim) + mask)) @ v
+        output = out_proj(concatenate(heads))
+
+    Vaswani et al. (2017), "Attention Is All You Need".
+
+    Args:
+        embed_dim: The width of the query and of the output.
+        num_heads: The number of heads, which must divide it.
+        dropout: The rate on the attention weights, in training.
+        kdim, vdim: The widths of the key and of the value. Default: `embed_dim`.
+        need_weights: Have a call return the attention weights too.
+        weight_attr, bias_attr: For all four projections, as for `Linear`.
+        implementation, interpret: The softmax's back end, as for `kernels_pallas.masked_softmax`.
+        dtype: That of the parameters.
+        rngs: For the initial parameters and dropout.
+
+    >>> import numpy as np
+    >>> attention = MultiHeadAttention(4, 2, need_weights=True, rngs=nnx.Rngs(0))
+    >>> output, weights = jax.jit(lambda x: attention(x, is_causal=True))(np.ones((1, 2, 4)))
+    >>> output.shape, np.array(weights)[0, 0].tolist()
+    ((1, 2, 4), [[1.0, 0.0], [0.5, 0.5]])
     """
 
     class Cache(NamedTuple):
@@ -79,7 +95,7 @@ class MultiHeadAttention(nnx.Module):
         *,
         is_causal: bool = False,
     ) -> Any:
-        """The output; or a tuple of it, the weights if `need_weights`, and the cache if given.
+        """Attend from each query to the keys.
 
         Args:
             query: `[batch, queries, embed_dim]`. There may be any number of batch axes.
@@ -89,6 +105,10 @@ class MultiHeadAttention(nnx.Module):
                 to has zero weights.
             cache: From `gen_cache` or from the previous call.
             is_causal: Also hide later keys. The last query lines up with the last key.
+
+        Returns:
+            The output `[batch, queries, embed_dim]`. With `need_weights` or a cache, a tuple of it,
+            the weights `[batch, heads, queries, keys]` if needed, and the new cache if given.
         """
         q = self._heads("query", self.q_proj, query)
         if isinstance(cache, self.StaticCache):
@@ -121,9 +141,16 @@ class MultiHeadAttention(nnx.Module):
     def gen_cache(
         self, key: ArrayLike, value: ArrayLike | None = None, type: type = Cache
     ) -> Cache | StaticCache:
-        """A `StaticCache` of `key` and `value`, or a `Cache` to decode with.
+        """A cache of projected keys and values, for a call's `cache`.
 
-        That is empty, for the batch of `key`, unless projected keys and values are both given.
+        Args:
+            key: `[batch, keys, kdim]`. For a `Cache`, only its batch and dtype count.
+            value: `[batch, keys, vdim]`. Default: `key`. If it is given for a `Cache`, both are
+                taken as projected already, `[batch, heads, keys, head_dim]`.
+            type: `Cache` to decode with, or `StaticCache` for keys that stay the same.
+
+        Returns:
+            A `StaticCache` of the projections, or a `Cache` that is empty or holds those given.
         """
         if type is self.StaticCache:
             return self.StaticCache(*self.compute_kv(key, key if value is None else value))

@@ -121,8 +121,9 @@ class Conv2D(_Conv):
         dtype: That of the parameters.
         rngs: For the initial parameters.
 
-    >>> Conv2D(3, 8, 3, padding="SAME", rngs=nnx.Rngs(0))(jnp.ones((1, 3, 5, 5))).shape
-    (1, 8, 5, 5)
+    >>> import numpy as np
+    >>> Conv2D(1, 4, 2, padding="SAME", rngs=nnx.Rngs(0))(np.ones((1, 1, 5, 5))).shape
+    (1, 4, 5, 5)
     """
 
     _rank, _function, _sparsity_axes = 2, staticmethod(functional.conv2d), (-3, -4)
@@ -140,8 +141,9 @@ class Conv1D(_Conv):
         dtype: That of the parameters.
         rngs: For the initial parameters.
 
-    >>> Conv1D(3, 8, 9, rngs=nnx.Rngs(0))(jnp.ones((1, 3, 10))).shape
-    (1, 8, 2)
+    >>> import numpy as np
+    >>> Conv1D(2, 4, 2, rngs=nnx.Rngs(0))(np.ones((1, 2, 10))).shape
+    (1, 4, 9)
     """
 
     _rank, _function, _sparsity_axes = 1, staticmethod(functional.conv1d), None
@@ -184,8 +186,9 @@ class Conv2DTranspose(_Windowed):
         dtype: That of the parameters.
         rngs: For the initial parameters.
 
-    >>> Conv2DTranspose(8, 3, 2, stride=2, rngs=nnx.Rngs(0))(jnp.ones((1, 8, 5, 5))).shape
-    (1, 3, 10, 10)
+    >>> import numpy as np
+    >>> Conv2DTranspose(1, 4, 2, stride=2, rngs=nnx.Rngs(0))(np.ones((1, 1, 5, 5))).shape
+    (1, 4, 10, 10)
     """
 
     _rank = 2

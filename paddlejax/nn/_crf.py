@@ -55,7 +55,17 @@ class LinearChainCRF(nnx.Module):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """The negative log-likelihood of each row, as `text.linear_chain_crf`."""
+        """The negative log-likelihood of the labels, by `text.linear_chain_crf`.
+
+        Args:
+            emissions: Each tag's score at each token, `[batch, time, num_tags]`.
+            labels: The right tags, `[batch, time]`.
+            lengths: `[batch]`, the number of real tokens in each row. Default: all.
+            mask: `[batch, time]`, true at the tokens to tag, in place of `lengths`.
+
+        Returns:
+            Each row's loss, `[batch]`.
+        """
         return text.linear_chain_crf(emissions, self._scores(), labels, lengths, mask=mask)
 
     def decode(
@@ -65,7 +75,16 @@ class LinearChainCRF(nnx.Module):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """The best paths, as `text.crf_decoding`."""
+        """The Viterbi paths, by `text.crf_decoding`.
+
+        Args:
+            emissions: Each tag's score at each token, `[batch, time, num_tags]`.
+            lengths: `[batch]`, the number of real tokens in each row. Default: all.
+            mask: `[batch, time]`, true at the tokens to tag, in place of `lengths`.
+
+        Returns:
+            Tags `[batch, time]`, with 0 in padding and at masked tokens.
+        """
         return text.crf_decoding(emissions, self._scores(), lengths, mask=mask)
 
     def marginals(
@@ -75,7 +94,16 @@ class LinearChainCRF(nnx.Module):
         *,
         mask: ArrayLike | None = None,
     ) -> jax.Array:
-        """The probability of each tag at each token, as `text.crf_marginals`."""
+        """The posterior probability of each tag at each token, by `text.crf_marginals`.
+
+        Args:
+            emissions: Each tag's score at each token, `[batch, time, num_tags]`.
+            lengths: `[batch]`, the number of real tokens in each row. Default: all.
+            mask: `[batch, time]`, true at the tokens to tag, in place of `lengths`.
+
+        Returns:
+            Probabilities `[batch, time, num_tags]`.
+        """
         return text.crf_marginals(emissions, self._scores(), lengths, mask=mask)
 
     def _scores(self) -> jax.Array:

@@ -12,9 +12,14 @@ from paddlejax.nn._stateless import frozen
 
 
 class Dropout(nnx.Module):
-    """`functional.dropout` with its own stream of keys, forked from `rngs.dropout`.
+    """`functional.dropout` with its own stream of keys. A call returns an array like its input.
 
     `eval()`, on this layer or a model around it, switches it off.
+
+    Args:
+        p: The probability of dropping a value.
+        axis, mode: As for `functional.dropout`.
+        rngs: Its `dropout` stream is forked. It is needed only to train with `p` above 0.
 
     >>> import jax.numpy as jnp
     >>> layer = Dropout(0.5, rngs=nnx.Rngs(0))

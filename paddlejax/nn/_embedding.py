@@ -14,9 +14,20 @@ from paddlejax.nn.functional._embedding import padding_row
 
 
 class Embedding(nnx.Module):
-    """`functional.embedding` with a Xavier-uniform `weight [num_embeddings, embedding_dim]`.
+    """`functional.embedding` with a `weight [num_embeddings, embedding_dim]`.
 
-    >>> Embedding(10, 4, padding_idx=0, rngs=nnx.Rngs(0))(jnp.array([[3, 0]])).shape
+    A call takes integer ids of any shape, and returns `[*ids.shape, embedding_dim]`.
+
+    Args:
+        num_embeddings, embedding_dim: The number of ids, and the width of each one's row.
+        padding_idx: An id whose row is zero and takes no gradient. It may count from the end.
+        sparse: It changes nothing, because JAX's gradients are dense.
+        weight_attr: A JAX initializer. Default: Xavier uniform, as for `Linear`.
+        dtype: That of the table.
+        rngs: For the initial table.
+
+    >>> import numpy as np
+    >>> Embedding(4, 4, rngs=nnx.Rngs(0))(np.array([[3, 0]])).shape
     (1, 2, 4)
     """
 

@@ -13,13 +13,21 @@ from paddlejax.nn._parameters import Attr, parameter, required_weight, value_of
 
 
 class Linear(nnx.Module):
-    """`functional.linear` with a Xavier-uniform `weight [in, out]` and a zero `bias`.
+    """`functional.linear` with a `weight [in, out]` and a `bias [out]`.
 
-    In every layer, `weight_attr` and `bias_attr` take a JAX initializer, or False for no such
-    parameter, and `dtype` is that of the parameters.
+    A call takes `[..., in]` and returns `[..., out]`.
 
-    >>> Linear(4, 2, rngs=nnx.Rngs(0))(jnp.ones((3, 4))).shape
-    (3, 2)
+    Args:
+        in_features, out_features: `in` and `out`.
+        weight_attr: A JAX initializer. Default: Xavier uniform, within `sqrt(6 / (in + out))`, from
+            Glorot and Bengio (2010), "Understanding the difficulty of training deep feedforward
+            neural networks".
+        bias_attr: A JAX initializer, or False for no bias. Default: zeros.
+        dtype: That of the parameters.
+        rngs: For the initial parameters.
+
+    >>> Linear(4, 4, rngs=nnx.Rngs(0))(jnp.ones((1, 2, 4))).shape
+    (1, 2, 4)
     """
 
     def __init__(

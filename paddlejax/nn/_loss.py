@@ -9,10 +9,16 @@ from paddlejax.nn import functional
 
 
 class CrossEntropyLoss(nnx.Module):
-    """`functional.cross_entropy` as a layer. The class weights are no parameter.
+    """`functional.cross_entropy` as a layer. A call takes its `input` and `label`.
 
-    >>> print(f"{CrossEntropyLoss()(jnp.zeros((2, 4)), jnp.array([3, -100])):.4f}")  # ln 4
-    1.3863
+    Args:
+        weight: `[classes]`, one weight a class. It is no parameter, so training leaves it alone.
+        ignore_index: Rows with this label count for nothing.
+        reduction: `"mean"` or `"sum"` for a scalar, or `"none"` for each row's loss.
+        soft_label, axis, use_softmax, label_smoothing: As for `functional.cross_entropy`.
+
+    >>> print(f"{CrossEntropyLoss()(jnp.zeros((2, 2)), jnp.array([0, -100])):.4f}")  # ln 2
+    0.6931
     """
 
     def __init__(

@@ -76,10 +76,23 @@ class BatchNorm2D(_BatchNorm):
     """`functional.batch_norm` over images, with Paddle's keys: `weight, bias, _mean, _variance`.
 
     The last two are `nnx.BatchStat`s in at least float32, and each call in training moves them.
-    `eval()`, on this layer or a model around it, uses them instead.
+    `eval()`, on this layer or a model around it, uses them instead. A call takes a batch of images
+    and returns an array like it.
 
+    Args:
+        num_features: The number of channels, and the length of all four arrays.
+        momentum: The share of a running statistic that a call keeps.
+        epsilon: Added to the variance.
+        weight_attr, bias_attr: JAX initializers, or False for no such parameter. Default: 1 and 0.
+        data_format: `"NCHW"` or `"NHWC"`.
+        use_global_stats: True always uses the running statistics, and False never. None follows
+            `train()` and `eval()`.
+        dtype: That of the parameters.
+        rngs: Needed only by an initializer other than zeros and ones.
+
+    >>> import numpy as np
     >>> norm = BatchNorm2D(1, momentum=0.5)
-    >>> _ = norm(jnp.arange(4.0).reshape(1, 1, 2, 2))
+    >>> _ = nnx.jit(lambda norm, x: norm(x))(norm, np.arange(4.0).reshape(1, 1, 2, 2))
     >>> norm._mean[...].tolist()  # Halfway from 0 to 1.5.
     [0.75]
     """
@@ -91,7 +104,14 @@ class BatchNorm2D(_BatchNorm):
 
 
 class BatchNorm1D(_BatchNorm):
-    """As `BatchNorm2D`, over `[batch, channels]` or over sequences, `"NCL"` or `"NLC"`.
+    """`BatchNorm2D` over `[batch, channels]` or over sequences.
+
+    Args:
+        num_features: The number of channels.
+        momentum, epsilon, weight_attr, bias_attr, use_global_stats: As for `BatchNorm2D`.
+        data_format: `"NC"` or `"NCL"` if the channels are the second axis, `"NLC"` if the last.
+        dtype: That of the parameters.
+        rngs: Needed only by an initializer other than zeros and ones.
 
     >>> BatchNorm1D(1, epsilon=0.0)(jnp.array([[1.0], [5.0]])).tolist()
     [[-1.0], [1.0]]
@@ -125,7 +145,17 @@ class BatchNorm1D(_BatchNorm):
 class GroupNorm(nnx.Module):
     """`functional.group_norm`, with a `weight` and a `bias` for each channel.
 
-    >>> GroupNorm(2, 4, epsilon=0.0)(jnp.array([[1.0, 5.0, 30.0, 22.0]])).tolist()
+    A call takes `[batch, channels, ...]`, or channels last, and returns an array like it.
+
+    Args:
+        num_groups, num_channels: The number of runs of channels, which must divide their number.
+        epsilon: Added to the variance.
+        weight_attr, bias_attr: JAX initializers, or False for no such parameter. Default: 1 and 0.
+        data_format: Where the channels are, as for `functional.batch_norm`.
+        dtype: That of the parameters.
+        rngs: Needed only by an initializer other than zeros and ones.
+
+    >>> GroupNorm(2, 4, epsilon=0.0)(jnp.array([[1.0, 3.0, 20.0, 4.0]])).tolist()
     [[-1.0, 1.0, 1.0, -1.0]]
     """
 
@@ -159,8 +189,17 @@ class GroupNorm(nnx.Module):
 class LayerNorm(nnx.Module):
     """`functional.layer_norm`. As in Paddle, `weight` and `bias` are flat.
 
-    >>> LayerNorm(2, epsilon=0.0)(jnp.array([[1.0, 5.0]])).tolist()
-    [[-1.0, 1.0]]
+    A call takes `[..., *normalized_shape]`, and returns an array like it.
+
+    Args:
+        normalized_shape: The sizes of the last axes, which the statistics are taken over.
+        epsilon: Added to the variance.
+        weight_attr, bias_attr: JAX initializers, or False for no such parameter. Default: 1 and 0.
+        dtype: That of the parameters.
+        rngs: Needed only by an initializer other than zeros and ones.
+
+    >>> LayerNorm(2, epsilon=0.0)(jnp.array([1.0, 5.0])).tolist()
+    [-1.0, 1.0]
     """
 
     def __init__(

@@ -9,6 +9,13 @@ from paddlejax.nn.functional._windows import Padding, Size
 class MaxPool2D(Stateless):
     """`functional.max_pool2d` as a layer.
 
+    A call takes `[batch, channels, height, width]` in `data_format`, and pools the two sides.
+
+    Args:
+        kernel_size, stride, padding, ceil_mode: The windows, as for the function.
+        return_mask: Return a pair, whose second array holds each maximum's `row * width + column`.
+        data_format: `"NCHW"` or `"NHWC"`.
+
     >>> import jax.numpy as jnp
     >>> MaxPool2D(2)(jnp.arange(4.0).reshape(1, 1, 2, 2)).tolist()
     [[[[3.0]]]]
@@ -36,6 +43,14 @@ class MaxPool2D(Stateless):
 
 class AvgPool2D(Stateless):
     """`functional.avg_pool2d` as a layer.
+
+    A call takes `[batch, channels, height, width]` in `data_format`, and pools the two sides.
+
+    Args:
+        kernel_size, stride, padding, ceil_mode: The windows, as for `functional.max_pool2d`.
+        exclusive: Divide by the number of real pixels. False counts the padding too.
+        divisor_override: A number to divide each window's sum by instead.
+        data_format: `"NCHW"` or `"NHWC"`.
 
     >>> import jax.numpy as jnp
     >>> AvgPool2D(2)(jnp.arange(4.0).reshape(1, 1, 2, 2)).tolist()
@@ -65,7 +80,7 @@ class AvgPool2D(Stateless):
 
 
 class AdaptiveAvgPool2D(Stateless):
-    """`functional.adaptive_avg_pool2d` as a layer.
+    """`functional.adaptive_avg_pool2d` as a layer, which pools any image to `output_size`.
 
     >>> import jax.numpy as jnp
     >>> AdaptiveAvgPool2D(1)(jnp.arange(4.0).reshape(1, 1, 2, 2)).tolist()
@@ -80,6 +95,13 @@ class AdaptiveAvgPool2D(Stateless):
 
 class AdaptiveMaxPool2D(Stateless):
     """`functional.adaptive_max_pool2d` as a layer.
+
+    A call takes `[batch, channels, height, width]` in `data_format`, and pools the two sides.
+
+    Args:
+        output_size: An integer, or `[rows, columns]`, in which None keeps the input's side.
+        return_mask: Return a pair, whose second array holds each maximum's `row * width + column`.
+        data_format: `"NCHW"` or `"NHWC"`.
 
     >>> import jax.numpy as jnp
     >>> AdaptiveMaxPool2D(1)(jnp.arange(4.0).reshape(1, 1, 2, 2)).tolist()

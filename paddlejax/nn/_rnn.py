@@ -79,7 +79,18 @@ class _Recurrent(nnx.Module):
         initial_states: Any = None,
         sequence_length: ArrayLike | None = None,
     ) -> tuple[jax.Array, Any]:
-        """The outputs and the final states."""
+        """Run the network over a batch of sequences.
+
+        Args:
+            inputs: `[batch, time, input_size]`, or with `time_major` the first two swapped.
+            initial_states: A GRU's `h` or an LSTM's `(h, c)`, each
+                `[num_layers * directions, batch, hidden_size]`. Default: zeros.
+            sequence_length: `[batch]`. Later inputs are ignored and later outputs are zero.
+
+        Returns:
+            The outputs `[batch, time, directions * hidden_size]`, and the final states. With a
+            projection, the outputs and `h` have `proj_size` in place of `hidden_size`.
+        """
         return self._function(
             inputs,
             {flat: getattr(self, flat)[...] for _, flat in self._aliases},
@@ -102,12 +113,24 @@ class _Recurrent(nnx.Module):
 
 
 class LSTM(_Recurrent):
-    """`functional.lstm`, with parameters that start uniform within `1 / sqrt(hidden_size)`.
+    """`functional.lstm`, with its parameters under Paddle's flat names, such as `weight_ih_l0`.
 
-    `direction` is `"forward"`, or `"bidirect"` or `"bidirectional"`. `dropout` acts between
-    layers. `proj_size`, if not 0, is the width to which each step's output is projected.
+    Args:
+        input_size, hidden_size: The widths of the input and of the state.
+        num_layers: The number of stacked layers.
+        direction: `"forward"`, or for both ways `"bidirect"` or `"bidirectional"`.
+        time_major: The inputs and outputs are `[time, batch, ...]`.
+        dropout: The rate between layers, in training.
+        weight_ih_attr, weight_hh_attr: JAX initializers. The second serves the projection too.
+            Default: uniform within `1 / sqrt(hidden_size)`.
+        bias_ih_attr, bias_hh_attr: The same, or False for no such bias.
+        proj_size: If not 0, the width that each step's `h` is projected to, below `hidden_size`.
+        dtype: That of the parameters.
+        rngs: For the initial parameters and dropout.
 
-    >>> outputs, (h, c) = LSTM(4, 4, rngs=nnx.Rngs(0))(jnp.ones((2, 5, 4)))
+    >>> import numpy as np
+    >>> lstm = LSTM(4, 4, rngs=nnx.Rngs(0))
+    >>> outputs, (h, c) = jax.jit(LSTM.__call__)(lstm, np.ones((2, 5, 4)))
     >>> outputs.shape, h.shape
     ((2, 5, 4), (1, 2, 4))
     """
@@ -116,10 +139,19 @@ class LSTM(_Recurrent):
 
 
 class GRU(_Recurrent):
-    """`functional.gru`. The arguments are those of `LSTM`, but there is no projection.
+    """`functional.gru`, with its parameters under Paddle's flat names, such as `weight_ih_l0`.
 
-    >>> GRU(4, 4, rngs=nnx.Rngs(0)).state_aliases()["0.cell.weight_ih"]
-    'weight_ih_l0'
+    Args:
+        input_size, hidden_size: The widths of the input and of the state.
+        num_layers, direction, time_major, dropout: As for `LSTM`.
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr: Initializers, as for `LSTM`.
+        proj_size: It must be 0, since a GRU has no projection.
+        dtype: That of the parameters.
+        rngs: For the initial parameters and dropout.
+
+    >>> gru = nnx.eval_shape(lambda: GRU(4, 4, rngs=nnx.Rngs(0)))  # Draws no weights.
+    >>> gru.weight_ih_l0.shape, gru.state_aliases()["0.cell.weight_ih"]
+    ((12, 4), 'weight_ih_l0')
     """
 
     _cell, _function = GRU_CELL, staticmethod(functional.gru)

@@ -37,7 +37,13 @@ class _Initializers:
 class TransformerEncoderLayer(nnx.Module):
     """Self-attention, then a feed-forward network, each with a residual and a layer norm.
 
-    The keys are Paddle's: `self_attn`, `linear1`, `linear2`, `norm1` and `norm2`.
+    With `f` first `self_attn` and then `linear2(dropout(activation(linear1(x))))`, each half is
+
+        x = norm(x + dropout(f(x)))     post-norm, the default
+        x = x + dropout(f(norm(x)))     pre-norm, with `normalize_before`
+
+    Vaswani et al. (2017), "Attention Is All You Need". The keys are Paddle's: `self_attn`,
+    `linear1`, `linear2`, `norm1` and `norm2`.
 
     Args:
         d_model, nhead, dim_feedforward: The width, the number of heads and the hidden width.
@@ -46,10 +52,15 @@ class TransformerEncoderLayer(nnx.Module):
         attn_dropout, act_dropout: On attention weights and hidden values. Default: `dropout`.
         normalize_before: Normalise each half's input instead of its sum with the residual.
         weight_attr, bias_attr: As for `Linear`; or a pair, for attention and for the network.
-        implementation, interpret: For the softmax of `kernels_pallas`.
+        layer_norm_eps: The `epsilon` of both norms.
+        implementation, interpret: The softmax's back end, as for `kernels_pallas.masked_softmax`.
+        dtype: That of the parameters.
+        rngs: For the initial parameters and dropout.
 
-    >>> TransformerEncoderLayer(8, 2, 32, rngs=nnx.Rngs(0))(jnp.ones((2, 5, 8))).shape
-    (2, 5, 8)
+    >>> import numpy as np
+    >>> layer = TransformerEncoderLayer(4, 2, 4, dropout=0.0, rngs=nnx.Rngs(0))
+    >>> jax.jit(lambda x: layer(x))(np.ones((1, 2, 4))).shape
+    (1, 2, 4)
     """
 
     def __init__(
@@ -112,7 +123,17 @@ class TransformerEncoderLayer(nnx.Module):
         *,
         is_causal: bool = False,
     ) -> Any:
-        """The output, and the new cache if one is given. Arguments as for `MultiHeadAttention`."""
+        """Encode a batch of sequences.
+
+        Args:
+            src: `[batch, length, d_model]`.
+            src_mask: Broadcasts to `[batch, nhead, length, keys]`, as for `MultiHeadAttention`.
+            cache: Earlier tokens' keys and values, from `gen_cache` or from the previous call.
+            is_causal: Also hide later tokens.
+
+        Returns:
+            An array like `src`, or with a cache a pair of it and the extended cache.
+        """
         x, before = jnp.asarray(src), self.normalize_before
         attended = self.self_attn(
             self.norm1(x) if before else x, attn_mask=src_mask, cache=cache, is_causal=is_causal
@@ -150,12 +171,17 @@ class TransformerEncoderLayer(nnx.Module):
 
 
 class TransformerEncoder(nnx.Module):
-    """`encoder_layer`, then `num_layers - 1` like it with weights of their own, then any `norm`.
+    """A stack of `TransformerEncoderLayer`s, under the keys `layers.0`, `layers.1` and so on.
 
-    The further layers are drawn from `rngs`, or else from a seed made of the first one's weights.
+    Args:
+        encoder_layer: The first layer. The others are like it, with weights of their own.
+        num_layers: The number of layers, the first included.
+        norm: Applied after the last layer, as a pre-norm stack needs.
+        rngs: For the further layers. Default: a seed made of the first one's weights.
 
-    >>> layer = TransformerEncoderLayer(8, 2, 32, rngs=nnx.Rngs(0))
-    >>> len(TransformerEncoder(layer, 2).layers)
+    >>> rngs = nnx.Rngs(0)
+    >>> layer = TransformerEncoderLayer(4, 2, 4, dropout=0.0, rngs=rngs)
+    >>> len(TransformerEncoder(layer, 2, rngs=rngs).layers)
     2
     """
 
@@ -186,7 +212,17 @@ class TransformerEncoder(nnx.Module):
         *,
         is_causal: bool = False,
     ) -> Any:
-        """As for a layer, but `cache` is a list with an entry for each."""
+        """Encode a batch of sequences.
+
+        Args:
+            src: `[batch, length, d_model]`.
+            src_mask: Broadcasts to `[batch, nhead, length, keys]`, as for `MultiHeadAttention`.
+            cache: A list with one for each layer, from `gen_cache` or from the previous call.
+            is_causal: Also hide later tokens.
+
+        Returns:
+            An array like `src`, or with a cache a pair of it and the extended caches.
+        """
         if cache is not None and (hasattr(cache, "k") or len(cache) != len(self.layers)):
             raise ValueError(f"cache must be a list of {len(self.layers)}, as from gen_cache.")
         x, caches = jnp.asarray(src), []

@@ -8,7 +8,9 @@ from paddlejax._core.checks import as_floating, widen
 
 
 def relu(x: ArrayLike) -> jax.Array:
-    """`max(x, 0)`.
+    """The rectified linear unit, `max(x, 0)`, with a gradient of 0 at 0.
+
+    Nair and Hinton (2010), "Rectified Linear Units Improve Restricted Boltzmann Machines".
 
     >>> relu(jnp.array([-2.0, 3.0])).tolist()
     [0.0, 3.0]
@@ -31,6 +33,8 @@ def _relu_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[ja
 def relu6(x: ArrayLike) -> jax.Array:
     """`min(max(x, 0), 6)`.
 
+    Krizhevsky (2010), "Convolutional Deep Belief Networks on CIFAR-10".
+
     >>> relu6(jnp.array([-2.0, 8.0])).tolist()
     [0.0, 6.0]
     """
@@ -40,6 +44,8 @@ def relu6(x: ArrayLike) -> jax.Array:
 def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> jax.Array:
     """`negative_slope * x` below zero, `x` elsewhere.
 
+    Maas, Hannun and Ng (2013), "Rectifier Nonlinearities Improve Neural Network Acoustic Models".
+
     >>> leaky_relu(jnp.array([-2.0, 3.0]), negative_slope=0.25).tolist()
     [-0.5, 3.0]
     """
@@ -47,7 +53,10 @@ def leaky_relu(x: ArrayLike, negative_slope: float = 0.01) -> jax.Array:
 
 
 def elu(x: ArrayLike, alpha: float = 1.0) -> jax.Array:
-    """`x` above zero, `alpha * (exp(x) - 1)` elsewhere.
+    """The exponential linear unit: `x` above zero, `alpha * (exp(x) - 1)` elsewhere.
+
+    Clevert, Unterthiner and Hochreiter (2016), "Fast and Accurate Deep Network Learning by
+    Exponential Linear Units (ELUs)".
 
     >>> elu(jnp.array([-1.0, 3.0])).tolist()
     [-0.6321..., 3.0]
@@ -58,7 +67,18 @@ def elu(x: ArrayLike, alpha: float = 1.0) -> jax.Array:
 def selu(
     x: ArrayLike, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
 ) -> jax.Array:
-    """`scale * elu(x, alpha)`.
+    """The scaled exponential linear unit, `scale * elu(x, alpha)`.
+
+    With the defaults, a standard normal input gives an output of mean 0 and variance 1. Klambauer
+    et al. (2017), "Self-Normalizing Neural Networks".
+
+    Args:
+        x: Any shape.
+        scale: The slope above zero.
+        alpha: Far below zero the output nears `-scale * alpha`.
+
+    Returns:
+        An array shaped like `x`.
 
     >>> selu(jnp.array([-100.0, 1.0])).tolist()
     [-1.758..., 1.0507...]
@@ -67,7 +87,10 @@ def selu(
 
 
 def gelu(x: ArrayLike, approximate: bool = False) -> jax.Array:
-    """`x` times the normal distribution function, or its tanh approximation.
+    """The Gaussian error linear unit, `x * Phi(x)` for the standard normal distribution `Phi`.
+
+    `approximate` takes `Phi(x)` as `(1 + tanh(sqrt(2 / pi) * (x + 0.044715 * x**3))) / 2`.
+    Hendrycks and Gimpel (2016), "Gaussian Error Linear Units (GELUs)".
 
     >>> gelu(jnp.array([-1.0, 1.0])).tolist()
     [-0.1586..., 0.8413...]
@@ -76,7 +99,10 @@ def gelu(x: ArrayLike, approximate: bool = False) -> jax.Array:
 
 
 def silu(x: ArrayLike) -> jax.Array:
-    """`x * sigmoid(x)`.
+    """The sigmoid-weighted linear unit, `x * sigmoid(x)`.
+
+    Elfwing, Uchibe and Doya (2018), "Sigmoid-Weighted Linear Units for Neural Network Function
+    Approximation in Reinforcement Learning".
 
     >>> silu(jnp.array([0.0, 1.0])).tolist()
     [0.0, 0.7310...]
@@ -85,7 +111,7 @@ def silu(x: ArrayLike) -> jax.Array:
 
 
 def swish(x: ArrayLike) -> jax.Array:
-    """Another name for `silu`.
+    """`silu`, as named by Ramachandran, Zoph and Le (2017), "Searching for Activation Functions".
 
     >>> swish(jnp.array([0.0, 1.0])).tolist()
     [0.0, 0.7310...]
@@ -96,6 +122,8 @@ def swish(x: ArrayLike) -> jax.Array:
 def mish(x: ArrayLike) -> jax.Array:
     """`x * tanh(softplus(x))`.
 
+    Misra (2019), "Mish: A Self Regularized Non-Monotonic Activation Function".
+
     >>> mish(jnp.array([0.0, 1.0])).tolist()
     [0.0, 0.865...]
     """
@@ -103,7 +131,7 @@ def mish(x: ArrayLike) -> jax.Array:
 
 
 def sigmoid(x: ArrayLike) -> jax.Array:
-    """`1 / (1 + exp(-x))`.
+    """The logistic function, `1 / (1 + exp(-x))`.
 
     >>> sigmoid(jnp.array([0.0, 1.0])).tolist()
     [0.5, 0.7310...]
@@ -112,7 +140,7 @@ def sigmoid(x: ArrayLike) -> jax.Array:
 
 
 def log_sigmoid(x: ArrayLike) -> jax.Array:
-    """`log(sigmoid(x))`.
+    """`log(sigmoid(x))`, computed as `-softplus(-x)` so that it does not underflow.
 
     >>> log_sigmoid(jnp.array([-200.0, 0.0])).tolist()
     [-200.0, -0.6931...]
@@ -130,7 +158,18 @@ def tanh(x: ArrayLike) -> jax.Array:
 
 
 def softplus(x: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> jax.Array:
-    """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` exceeds `threshold`.
+    """A smooth `relu`: `log(1 + exp(beta * x)) / beta`.
+
+    Dugas et al. (2001), "Incorporating Second-Order Functional Knowledge for Better Option
+    Pricing".
+
+    Args:
+        x: Any shape.
+        beta: The sharpness of the bend at zero.
+        threshold: Where `beta * x` exceeds it, the result is `x` itself.
+
+    Returns:
+        An array shaped like `x`.
 
     >>> softplus(jnp.array([0.0, 30.0])).tolist()
     [0.6931..., 30.0]
@@ -140,7 +179,14 @@ def softplus(x: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> jax.Ar
 
 
 def hardtanh(x: ArrayLike, min: float = -1.0, max: float = 1.0) -> jax.Array:
-    """`x` clipped to `[min, max]`, with no gradient at either end.
+    """`x` clipped to `[min, max]`.
+
+    Args:
+        x: Any shape.
+        min, max: The bounds. The gradient is 0 at them as well as beyond them.
+
+    Returns:
+        An array shaped like `x`.
 
     >>> hardtanh(jnp.array([-2.0, 0.5])).tolist()
     [-1.0, 0.5]
@@ -150,7 +196,15 @@ def hardtanh(x: ArrayLike, min: float = -1.0, max: float = 1.0) -> jax.Array:
 
 
 def hardsigmoid(x: ArrayLike, slope: float = 1 / 6, offset: float = 0.5) -> jax.Array:
-    """`slope * x + offset` clipped to `[0, 1]`.
+    """A piecewise linear sigmoid: `slope * x + offset` clipped to `[0, 1]`.
+
+    Args:
+        x: Any shape.
+        slope: That of the middle piece. The defaults give the `relu6(x + 3) / 6` of `hardswish`.
+        offset: The value at zero.
+
+    Returns:
+        An array shaped like `x`.
 
     >>> hardsigmoid(jnp.array([0.0, 4.0])).tolist()
     [0.5, 1.0]
@@ -159,7 +213,9 @@ def hardsigmoid(x: ArrayLike, slope: float = 1 / 6, offset: float = 0.5) -> jax.
 
 
 def hardswish(x: ArrayLike) -> jax.Array:
-    """`x * relu6(x + 3) / 6`.
+    """`swish` with a piecewise linear sigmoid: `x * relu6(x + 3) / 6`.
+
+    Howard et al. (2019), "Searching for MobileNetV3".
 
     >>> hardswish(jnp.array([0.0, 1.0])).tolist()
     [0.0, 0.6666...]
@@ -169,7 +225,7 @@ def hardswish(x: ArrayLike) -> jax.Array:
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> jax.Array:
-    """`exp(x)` normalised along `axis`, computed in at least float32.
+    """`exp(x) / sum(exp(x))` along `axis`, computed without overflow in at least float32.
 
     >>> softmax(jnp.array([7.0, 7.0])).tolist()
     [0.5, 0.5]

@@ -79,7 +79,8 @@ def conv2d(
         `[batch, out, new height, new width]` in `data_format`. A side of `n` becomes
         `(n + before + after - (k - 1) * dilation - 1) // stride + 1`.
 
-    >>> conv2d(jnp.ones((1, 3, 8, 8)), jnp.ones((16, 3, 3, 3)), stride=2, padding=1).shape
+    >>> import numpy as np
+    >>> conv2d(np.ones((1, 3, 8, 8)), np.ones((16, 3, 3, 3)), stride=2, padding=1).shape
     (1, 16, 4, 4)
     """
     return conv(Layout(2, data_format), x, weight, bias, stride, padding, dilation, groups)

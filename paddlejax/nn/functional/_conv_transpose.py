@@ -46,7 +46,8 @@ def conv2d_transpose(
         `[batch, out, new height, new width]` in `data_format`. A side of `n` becomes
         `(n - 1) * stride + (k - 1) * dilation + 1 - before - after + output_padding`.
 
-    >>> conv2d_transpose(jnp.ones((1, 8, 4, 4)), jnp.ones((8, 3, 4, 4)), stride=2, padding=1).shape
+    >>> import numpy as np
+    >>> conv2d_transpose(np.ones((1, 8, 4, 4)), np.ones((8, 3, 4, 4)), stride=2, padding=1).shape
     (1, 3, 8, 8)
     """
     options = stride, padding, output_padding, dilation, groups, output_size

@@ -21,6 +21,9 @@ def dropout(
 ) -> jax.Array:
     """In training, zero each value with probability `p`.
 
+    Srivastava et al. (2014), "Dropout: A Simple Way to Prevent Neural Networks from Overfitting".
+    Theirs is `"downscale_in_infer"`; the default mode is known as inverted dropout.
+
     Args:
         x: Any array.
         p: The probability of dropping a value.
@@ -30,7 +33,10 @@ def dropout(
             multiplies by it in inference.
         key: A random key, needed in training.
 
-    >>> sorted(set(dropout(jnp.ones(100), 0.5, key=jax.random.key(0)).tolist()))
+    Returns:
+        An array like `x`, of floating type.
+
+    >>> sorted(set(dropout(jnp.ones(64), 0.5, key=jax.random.key(0)).tolist()))
     [0.0, 2.0]
     """
     x = as_floating(x)

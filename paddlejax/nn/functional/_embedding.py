@@ -11,10 +11,16 @@ from paddlejax._core.checks import as_floating, is_integer
 def embedding(
     x: ArrayLike, weight: ArrayLike, padding_idx: int | None = None, *, sparse: bool = False
 ) -> jax.Array:
-    """The row of `weight [rows, width]` for each id in `x`. An id with no row gives NaN.
+    """The row of `weight` for each id in `x`. An id with no row gives NaN.
 
-    The id `padding_idx`, which may count from the end, gives zeros and takes no gradient.
-    `sparse` changes nothing, because JAX's gradients are dense.
+    Args:
+        x: Integer ids, of any shape.
+        weight: The table, `[rows, width]`.
+        padding_idx: An id that gives zeros and takes no gradient. It may count from the end.
+        sparse: It changes nothing, because JAX's gradients are dense.
+
+    Returns:
+        `[*x.shape, width]`.
 
     >>> embedding(jnp.array([1, 0, -1]), jnp.array([[3.0], [4.0]]), padding_idx=0).tolist()
     [[4.0], [0.0], [nan]]

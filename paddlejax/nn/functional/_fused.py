@@ -15,9 +15,16 @@ def softmax_mask_fuse(
     implementation: Implementation | None = None,
     interpret: bool = False,
 ) -> jax.Array:
-    """`softmax(x + mask)` over the last axis. See `kernels_pallas.masked_softmax`.
+    """`softmax(x + mask)` over the last axis, by `kernels_pallas.masked_softmax`.
 
-    The mask broadcasts, may be boolean, and has a gradient. A fully masked row gives zeros.
+    Args:
+        x: Scores, `[..., keys]`.
+        mask: Broadcasts to `x`. A float mask is added, and has a gradient. In a boolean or integer
+            one, True or nonzero means attend.
+        implementation, interpret: The back end, as for `masked_softmax`.
+
+    Returns:
+        Probabilities shaped like `x`. A fully masked row gives zeros.
 
     >>> softmax_mask_fuse(jnp.zeros((1, 3)), jnp.array([0.0, -jnp.inf, 0.0])).tolist()
     [[0.5, 0.0, 0.5]]
@@ -28,7 +35,14 @@ def softmax_mask_fuse(
 def softmax_mask_fuse_upper_triangle(
     x: ArrayLike, *, implementation: Implementation | None = None, interpret: bool = False
 ) -> jax.Array:
-    """The softmax of each row up to the diagonal. See `kernels_pallas.causal_softmax`.
+    """The softmax of each row up to the diagonal, by `kernels_pallas.causal_softmax`.
+
+    Args:
+        x: Scores, `[..., queries, keys]`. The last query lines up with the last key.
+        implementation, interpret: The back end, as for `causal_softmax`.
+
+    Returns:
+        Probabilities shaped like `x`, with zeros above the diagonal.
 
     >>> softmax_mask_fuse_upper_triangle(jnp.zeros((2, 2))).tolist()
     [[1.0, 0.0], [0.5, 0.5]]
@@ -43,9 +57,16 @@ def fused_matmul_bias(
     transpose_x: bool = False,
     transpose_y: bool = False,
 ) -> jax.Array:
-    """`x [..., m, k] @ y [..., k, n] + bias [n]`, which XLA fuses.
+    """`x @ y + bias`, which XLA fuses.
 
-    `transpose_x` and `transpose_y` first swap a matrix's last two axes. Leading axes broadcast.
+    Args:
+        x: `[..., m, k]`, or a vector.
+        y: `[..., k, n]`, or a vector. The leading axes of the two broadcast.
+        bias: `[n]`, or None.
+        transpose_x, transpose_y: Swap that operand's last two axes first.
+
+    Returns:
+        `[..., m, n]`, less the axis that a vector lacks.
 
     >>> fused_matmul_bias(jnp.ones((3, 1)), jnp.ones((3, 2)), jnp.arange(2.0), True).tolist()
     [[3.0, 4.0]]

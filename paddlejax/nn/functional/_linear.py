@@ -8,7 +8,15 @@ from paddlejax._core.checks import check_shape
 
 
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> jax.Array:
-    """`x @ weight + bias`, for `x [..., in]`, `weight [in, out]` and `bias [out]`.
+    """`x @ weight + bias`.
+
+    Args:
+        x: `[..., in]`.
+        weight: `[in, out]`, which is the transpose of torch's.
+        bias: `[out]`, or None.
+
+    Returns:
+        `[..., out]`.
 
     >>> linear(jnp.array([1.0, 2.0]), jnp.array([[3.0], [4.0]]), jnp.array([0.5])).tolist()
     [11.5]

@@ -33,6 +33,14 @@ def cross_entropy(
 ) -> jax.Array:
     """The cross-entropy of `input` against `label`, in at least float32.
 
+    For a row with `p = softmax(input)` over `K` classes, and a one-hot or soft label `y`:
+
+        q = (1 - label_smoothing) * y + label_smoothing / K
+        loss = -sum(q * log(p)) * sum(q * weight)
+
+    Label smoothing is from Szegedy et al. (2016), "Rethinking the Inception Architecture for
+    Computer Vision".
+
     Args:
         input: Logits, with the classes along `axis`.
         label: Class indices, shaped like `input` without `axis` or with it of size 1. An index out
@@ -48,6 +56,9 @@ def cross_entropy(
         label_smoothing: The share of each label that is spread evenly over all classes.
         implementation, interpret: For `kernels_pallas.softmax_cross_entropy`, which serves class
             indices with `use_softmax`.
+
+    Returns:
+        A scalar, or with `reduction="none"` each row's loss.
 
     >>> round(float(cross_entropy(jnp.zeros((2, 2)), jnp.array([0, -100]))), 4)
     0.6931

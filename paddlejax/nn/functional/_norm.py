@@ -33,11 +33,29 @@ def batch_norm(
     data_format: str = "NCHW",
     use_global_stats: bool | None = None,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """Normalise each channel. Returns the output and the new running mean and variance.
+    """Batch normalisation: standardise each channel over all the other axes.
 
-    In training the batch's own mean and biased variance are used, and each running value becomes
-    `momentum * running + (1 - momentum) * batch`. Otherwise the running values are used and
-    returned as they are. `use_global_stats`, if given, overrides `training`: True means frozen.
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+        running = momentum * running + (1 - momentum) * batch
+
+    In training, `mean` and `variance` are the batch's own, and the variance is the biased one in
+    both lines. Otherwise they are the running values, which stay as they are. Ioffe and Szegedy
+    (2015), "Batch Normalization: Accelerating Deep Network Training by Reducing Internal Covariate
+    Shift".
+
+    Args:
+        x: `[batch, channels, ...]`, or `[batch, ..., channels]`.
+        running_mean, running_var: `[channels]`.
+        weight, bias: `[channels]`. Default: 1 and 0.
+        training: Use the batch's statistics, and move the running ones.
+        momentum: The share of a running value that a step keeps: 1 minus torch's.
+        epsilon: Added to the variance.
+        data_format: Where the channels are: second for `"NC"`, `"NCL"`, `"NCHW"` and `"NCDHW"`, and
+            last for `"NLC"`, `"NHWC"` and `"NDHWC"`.
+        use_global_stats: If given, it overrides `training`: True means the running values.
+
+    Returns:
+        `y`, shaped like `x`, and the new running mean and variance.
 
     >>> y, mean, var = batch_norm(jnp.array([[1.0], [3.0]]), jnp.zeros(1), jnp.ones(1),
     ...                           training=True, momentum=0.5, epsilon=0.0)
@@ -76,7 +94,20 @@ def layer_norm(
     bias: ArrayLike | None = None,
     epsilon: float = 1e-5,
 ) -> jax.Array:
-    """Normalise over the last axes, which have `normalized_shape`. `weight` and `bias` are flat.
+    """Layer normalisation: standardise each example over its last axes.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    The variance is the biased one. Ba, Kiros and Hinton (2016), "Layer Normalization".
+
+    Args:
+        x: `[..., *normalized_shape]`.
+        normalized_shape: The sizes of the axes that the statistics are taken over.
+        weight, bias: Flat, as in Paddle: `[prod(normalized_shape)]`. Default: 1 and 0.
+        epsilon: Added to the variance.
+
+    Returns:
+        An array like `x`.
 
     >>> layer_norm(jnp.array([4096.0, 4097.0]), 2, epsilon=0.0).tolist()
     [-1.0, 1.0]
@@ -99,7 +130,21 @@ def group_norm(
     bias: ArrayLike | None = None,
     data_format: str = "NCHW",
 ) -> jax.Array:
-    """Normalise each example over each of `num_groups` runs of channels, at all positions.
+    """Group normalisation: standardise each example over each run of channels, at all positions.
+
+        y = (x - mean) / sqrt(variance + epsilon) * weight + bias
+
+    The variance is the biased one. Wu and He (2018), "Group Normalization".
+
+    Args:
+        x: `[batch, channels, ...]`, or `[batch, ..., channels]`.
+        num_groups: The number of runs, which must divide the channels.
+        epsilon: Added to the variance.
+        weight, bias: `[channels]`. Default: 1 and 0.
+        data_format: Where the channels are, as for `batch_norm`.
+
+    Returns:
+        An array like `x`.
 
     >>> group_norm(jnp.array([[1.0, 3.0, 20.0, 4.0]]), 2, epsilon=0.0).tolist()
     [[-1.0, 1.0, 1.0, -1.0]]
@@ -137,7 +182,13 @@ def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
 def _standardized(
     x: jax.Array, mean: Callable[[jax.Array], jax.Array], epsilon: ArrayLike
 ) -> jax.Array:
-    # A large mean is rounded coarsely. What it leaves is small, so a second mean removes that.
+    """`(x - mean) / sqrt(variance + epsilon)`, centred twice.
+
+    A large mean is rounded coarsely. The mean of what it leaves is that rounding error, so a second
+    centring removes it. This applies to the values the correction that the corrected two-pass
+    algorithm applies to the variance: Chan, Golub and LeVeque (1983), "Algorithms for Computing the
+    Sample Variance: Analysis and Recommendations".
+    """
     centred = x - jax.lax.stop_gradient(mean(x))
     centred -= mean(centred)
     return centred * jax.lax.rsqrt(mean(jnp.square(centred)) + epsilon)
@@ -171,7 +222,12 @@ def _by_batch(x: jax.Array, scale: jax.Array, shift: jax.Array, epsilon: jax.Arr
 def _by_batch_jvp(
     primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
 ) -> tuple[_Triple, _Triple]:
-    """Grouped by channel, so that the backward pass sums over the batch only twice."""
+    """The derivative, grouped by channel so that the backward pass sums over the batch only twice.
+
+    With `gain = scale / sqrt(variance + epsilon)`, `y = gain * (x - mean) + shift`, and so
+
+        d_y = gain * d_x + (x - mean) * d_gain + (d_shift - gain * d_mean)
+    """
     (x, scale, _, epsilon), (d_x, d_scale, d_shift, d_epsilon) = primals, tangents
     y, mean, variance = _by_batch(*primals)
     inverse_std = jax.lax.rsqrt(variance + epsilon)

@@ -42,8 +42,8 @@ def max_pool2d(
         `[batch, channels, new height, new width]` in `data_format`, with the sides of `conv2d`.
         With `return_mask`, a pair of that and each maximum's `row * width + column`, as int32.
 
-    >>> max_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 2).ravel().tolist()
-    [5.0, 7.0, 13.0, 15.0]
+    >>> max_pool2d(jnp.arange(4.0).reshape(1, 1, 2, 2), 2).tolist()
+    [[[[3.0]]]]
     """
     return max_pool(Layout(2, data_format), x, kernel_size, stride, padding, return_mask, ceil_mode)
 
@@ -71,8 +71,8 @@ def avg_pool2d(
     Returns:
         `[batch, channels, new height, new width]` in `data_format`.
 
-    >>> avg_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 2).ravel().tolist()
-    [2.5, 4.5, 10.5, 12.5]
+    >>> avg_pool2d(jnp.arange(4.0).reshape(1, 1, 2, 2), 2).tolist()
+    [[[[1.5]]]]
     """
     options = kernel_size, stride, padding, ceil_mode, exclusive, divisor_override
     return avg_pool(Layout(2, data_format), x, *options)
@@ -94,8 +94,8 @@ def adaptive_avg_pool2d(
     Returns:
         `[batch, channels, rows, columns]` in `data_format`.
 
-    >>> adaptive_avg_pool2d(jnp.arange(16.0).reshape(1, 1, 4, 4), 1).ravel().tolist()
-    [7.5]
+    >>> adaptive_avg_pool2d(jnp.arange(4.0).reshape(1, 1, 2, 2), 1).tolist()
+    [[[[1.5]]]]
     """
     return adaptive_avg_pool(Layout(2, data_format), x, output_size)
 

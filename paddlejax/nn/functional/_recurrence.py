@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from paddlejax._core.checks import working_dtype
 
-State: TypeAlias = tuple[jax.Array, ...]  # The output first, then an LSTM's memory.
+State: TypeAlias = tuple[jax.Array, ...]  # The hidden state `h`, then an LSTM's cell state `c`.
 
 
 class Cell(NamedTuple):
@@ -31,17 +31,19 @@ class Weights(NamedTuple):
 
 
 def _lstm_step(state: State, from_input: jax.Array, from_output: jax.Array) -> State:
-    write, keep, candidate, show = jnp.split(from_input + from_output, 4, -1)
-    memory = jax.nn.sigmoid(keep) * state[1] + jax.nn.sigmoid(write) * jnp.tanh(candidate)
-    return jax.nn.sigmoid(show) * jnp.tanh(memory), memory
+    """The equations of `lstm`: `i`, `f` and `o` are the input, forget and output gates."""
+    i, f, g, o = jnp.split(from_input + from_output, 4, -1)
+    c = jax.nn.sigmoid(f) * state[1] + jax.nn.sigmoid(i) * jnp.tanh(g)
+    return jax.nn.sigmoid(o) * jnp.tanh(c), c
 
 
 def _gru_step(state: State, from_input: jax.Array, from_output: jax.Array) -> State:
-    (x_reset, x_keep, x_new), (h_reset, h_keep, h_new) = (
+    """The equations of `gru`."""
+    (x_reset, x_update, x_new), (h_reset, h_update, h_new) = (
         jnp.split(gates, 3, -1) for gates in (from_input, from_output)
     )
     candidate = jnp.tanh(x_new + jax.nn.sigmoid(x_reset + h_reset) * h_new)
-    return (candidate + jax.nn.sigmoid(x_keep + h_keep) * (state[0] - candidate),)
+    return (candidate + jax.nn.sigmoid(x_update + h_update) * (state[0] - candidate),)
 
 
 LSTM_CELL, GRU_CELL = Cell(4, 2, _lstm_step), Cell(3, 1, _gru_step)
@@ -51,7 +53,12 @@ LSTM_CELL, GRU_CELL = Cell(4, 2, _lstm_step), Cell(3, 1, _gru_step)
 def run(
     cell: Cell, reverse: bool, x: jax.Array, weights: Weights, state: State, real: jax.Array | None
 ) -> tuple[jax.Array, State]:
-    """Outputs `[time, batch, width]` and the last state. Where `real` is False the state waits."""
+    """Outputs `[time, batch, width]` and the last state. Where `real` is False the state waits.
+
+    The inputs' matmul is done for all steps at once. On a CPU, XLA packs `weight_hh` anew at each
+    step, whichever way it or the state is transposed. Neither recomputing the cell in the backward
+    pass nor taking the weight's gradient outside the loop pays there.
+    """
     from_inputs = _affine(x, weights.weight_ih.T, weights.bias_ih)
     # An empty sum adds nothing, but shards the state like the batch, as the loop requires.
     zeros = jax.lax.stop_gradient(from_inputs)[:0, :, :1].sum(0)

@@ -23,22 +23,37 @@ def lstm(
     training: bool = True,
     key: jax.Array | None = None,
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    """An LSTM's outputs `[batch, time, directions * hidden]` and its final `(h, c)`.
+    """Long short-term memory, stacked and bidirectional if the weights are. Each step is
+
+        i, f, g, o = split(weight_ih @ x + bias_ih + weight_hh @ h + bias_hh, 4)
+        c = sigmoid(f) * c + sigmoid(i) * tanh(g)
+        h = sigmoid(o) * tanh(c)
+
+    and then, with a projection, `h = h @ weight_ho`. Hochreiter and Schmidhuber (1997), "Long
+    Short-Term Memory", with the forget gate of Gers, Schmidhuber and Cummins (2000), "Learning to
+    Forget". The projection is from Sak, Senior and Beaufays (2014), "Long Short-Term Memory Based
+    Recurrent Neural Network Architectures for Large Vocabulary Speech Recognition".
 
     Args:
         inputs: `[batch, time, features]`.
         weights: Arrays by Paddle's flat names, which also tell the layers and directions. Layer 0
             has `weight_ih_l0 [4 * hidden, features]` and `weight_hh_l0 [4 * hidden, hidden]`, and
             may have `bias_ih_l0`, `bias_hh_l0` and a projection `weight_ho_l0 [hidden, width]`.
-            The backward direction's names end in `_reverse`. The gates' order is i, f, g, o.
+            The backward direction's names end in `_reverse`.
         initial_states: `(h, c)`, each `[layers * directions, batch, hidden]`. Default: zeros.
         sequence_length: `[batch]`. Later inputs are ignored and later outputs are zero. A length
             outside `[0, time]` gives NaN for its sequence.
         time_major: The inputs and outputs are `[time, batch, ...]`.
         dropout, training, key: Dropout between layers, as for `dropout`.
 
-    >>> weights = {"weight_ih_l0": jnp.ones((8, 3)), "weight_hh_l0": jnp.ones((8, 2))}
-    >>> outputs, (h, c) = lstm(jnp.ones((4, 5, 3)), weights)
+    Returns:
+        The last layer's outputs `[batch, time, directions * hidden]`, and the final `(h, c)`. With
+        a projection, `width` takes the place of `hidden` in the outputs, `h` and `weight_hh`'s
+        columns.
+
+    >>> import numpy as np
+    >>> weights = {"weight_ih_l0": np.ones((8, 3)), "weight_hh_l0": np.ones((8, 2))}
+    >>> outputs, (h, c) = jax.jit(lstm)(np.ones((4, 5, 3)), weights)
     >>> outputs.shape, h.shape
     ((4, 5, 2), (1, 4, 2))
     """
@@ -62,11 +77,31 @@ def gru(
     training: bool = True,
     key: jax.Array | None = None,
 ) -> tuple[jax.Array, jax.Array]:
-    """A GRU's outputs and its final `h`. As `lstm`, but with one state and the gates r, z, c.
+    """Gated recurrent units, stacked and bidirectional if the weights are. Each step is
 
-    >>> weights = {"weight_ih_l0": jnp.ones((3, 1)), "weight_hh_l0": jnp.ones((3, 1))}
-    >>> outputs, h = gru(jnp.ones((1, 3, 1)), weights, sequence_length=jnp.array([2]))
-    >>> (outputs[0, :, 0] > 0).tolist()
+        x_r, x_z, x_c = split(weight_ih @ x + bias_ih, 3)
+        h_r, h_z, h_c = split(weight_hh @ h + bias_hh, 3)
+        r, z = sigmoid(x_r + h_r), sigmoid(x_z + h_z)
+        h = z * h + (1 - z) * tanh(x_c + r * h_c)
+
+    Cho et al. (2014), "Learning Phrase Representations using RNN Encoder-Decoder for Statistical
+    Machine Translation". As in cuDNN and torch, the reset gate `r` acts after the matmul.
+
+    Args:
+        inputs: `[batch, time, features]`.
+        weights: Named as for `lstm`, with `3 * hidden` rows and no projection.
+        initial_states: `h`, `[layers * directions, batch, hidden]`. Default: zeros.
+        sequence_length: `[batch]`, as for `lstm`.
+        time_major: The inputs and outputs are `[time, batch, ...]`.
+        dropout, training, key: Dropout between layers, as for `dropout`.
+
+    Returns:
+        The last layer's outputs `[batch, time, directions * hidden]`, and the final `h`.
+
+    >>> import numpy as np
+    >>> weights = {"weight_ih_l0": np.ones((3, 1)), "weight_hh_l0": np.ones((3, 1))}
+    >>> outputs, h = jax.jit(gru)(np.ones((1, 3, 1)), weights, sequence_length=np.array([2]))
+    >>> (np.array(outputs).ravel() > 0).tolist()
     [True, True, False]
     """
     given = None if initial_states is None else (initial_states,)
