@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 
 
 class Chain(NamedTuple):
+    """The scores of a padded batch, in their working dtype."""
+
     emissions: jax.Array  # [batch, time, tags], zero in padding
     transition: jax.Array  # [tags + 2, tags]
     real: jax.Array  # [batch, time]
@@ -33,8 +35,11 @@ class Chain(NamedTuple):
 
 
 class Posterior(NamedTuple):
+    """What the forward-backward algorithm gives: the loss, and the parts of its gradient."""
+
     loss: jax.Array  # [batch]
     marginals: jax.Array  # [batch, time, tags]
+    missed: jax.Array  # [batch, time], the sum of the marginals of every tag but the label
     step_gradient: jax.Array  # [batch, tags, tags], expected uses less those by the labels
 
 
@@ -81,9 +86,10 @@ def from_scan(array: jax.Array) -> jax.Array:
     return jnp.moveaxis(array, -1, 0)
 
 
-def pick(values: jax.Array, tags: jax.Array) -> jax.Array:
-    """`values[..., tags]`, for tags that are known to be in range."""
-    return jnp.take_along_axis(values, tags[..., None], -1, mode="promise_in_bounds")[..., 0]
+def pick(values: jax.Array, tags: jax.Array, axis: int = -1) -> jax.Array:
+    """The value of one tag at each token, for tags that are known to be in range."""
+    places = jnp.expand_dims(tags, axis)
+    return jnp.take_along_axis(values, places, axis, mode="promise_in_bounds").squeeze(axis)
 
 
 def by_row(condition: jax.Array, chosen: ArrayLike, otherwise: jax.Array) -> jax.Array:

@@ -16,9 +16,9 @@ class ChunkScores:
     Its leaves are counts alone, so `+`, `sum` and `jax.lax.psum` pool batches exactly. A score with
     an empty denominator is 0. If any row was invalid the scores are NaN, and the counts -1.
 
-    Attributes:
-        num_infer_chunks: The chunks predicted.
-        num_label_chunks: The chunks labelled.
+    Args:
+        num_infer_chunks: The chunks predicted: an int32 scalar, or `[types]` with `by_type`.
+        num_label_chunks: The chunks labelled, in the same shape.
         num_correct_chunks: Those in both, with the same start, end and type.
         num_invalid_rows: The rows with a tag, a length or a mask out of range.
 

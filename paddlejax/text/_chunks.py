@@ -29,18 +29,27 @@ def chunk_eval(
 ) -> ChunkScores:
     """Precision, recall and F1 of predicted chunks, pooled over the batch.
 
+    A predicted chunk is correct if a labelled one has the same start, end and type:
+
+        precision = correct / predicted
+        recall = correct / labelled
+        f1 = 2 * correct / (predicted + labelled)
+
     Args:
         inference: Predicted tags `[batch, time]`, numbered as in `chunk_tags`: the roles of the
             first type, then those of the next, and the outside tag last.
         labels: The true tags. Padding may hold anything, in both.
-        lengths: The number of real tokens in each row. Default: all.
+        lengths: The number of real tokens in each row, `[batch]`. Default: all.
         num_chunk_types: The number of types, not counting the outside.
         chunk_scheme: `"IOB"`, `"IOE"`, `"IOBES"` or `"plain"`, where a chunk is a run of one tag.
         excluded_chunk_types: Types that are left out of every count.
         strict: Count only well-formed chunks. Otherwise, as in Paddle and CoNLL's script, any tag
             that cannot continue a chunk opens one.
-        mask: In place of `lengths`, true at real tokens. The others are skipped.
+        mask: In place of `lengths`, true at real tokens, `[batch, time]`. The others are skipped.
         by_type: Give vectors with an entry for each type, which `report()` prints.
+
+    Returns:
+        The counts, from which `.precision`, `.recall` and `.f1` follow. Add them up over batches.
 
     >>> labels, inference = [[0, 1, 4, 2]], [[1, 1, 4, 2]]  # B-LOC I-LOC O B-ORG, with a stray I
     >>> float(chunk_eval(inference, labels, num_chunk_types=2).f1)

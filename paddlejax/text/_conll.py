@@ -76,6 +76,9 @@ def read_conll(
             chunk tags, else the last that does, else CoNLL-U's part of speech.
         encoding: Default: UTF-8, or UTF-16 if the file begins with its byte-order mark.
 
+    Returns:
+        A `Sentence` for each, in the file's order.
+
     >>> import pathlib, tempfile
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     path = pathlib.Path(folder, "train.conll")

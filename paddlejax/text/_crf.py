@@ -23,18 +23,25 @@ def linear_chain_crf(
 ) -> jax.Array:
     """The negative log-likelihood of each row's labels, `[batch]`.
 
-    A path's score is its start score, its emissions, its steps and its end score. A score of `-inf`
-    forbids a tag or a step. An empty row's loss is 0, that of forbidden labels is `inf`, and a
-    label or a length out of range gives NaN. Results are in float32, or in float64 if an input is.
+        score(y) = start[y[0]] + sum_t emissions[t, y[t]] + sum_t step[y[t - 1], y[t]] + end[y[-1]]
+        loss = log(sum_y exp(score(y))) - score(labels)
+
+    The model is that of Lafferty, McCallum and Pereira (2001), "Conditional random fields:
+    probabilistic models for segmenting and labeling sequence data". The sum over all paths `y`
+    comes from the forward-backward algorithm. A score of `-inf` forbids a tag or a step.
 
     Args:
         emissions: The score of each tag at each token, `[batch, time, tags]`.
         transition: `[tags + 2, tags]`. Row 0 holds the start scores and row 1 the end scores.
             `transition[2 + i, j]` scores the step from tag `i` to tag `j`.
         labels: Integers `[batch, time]`. Padding may hold anything, here and in `emissions`.
-        lengths: The number of real tokens in each row. Default: all.
+        lengths: The number of real tokens in each row, `[batch]`. Default: all.
         mask: In place of `lengths`, true at real tokens, `[batch, time]`. The others are skipped
             wherever they are, as if they had been removed.
+
+    Returns:
+        The losses, in float32, or in float64 if an input is. An empty row's is 0, that of
+        forbidden labels is `inf`, and a label or a length out of range gives NaN.
 
     >>> emissions, transition = jnp.zeros((2, 3, 2)), jnp.zeros((4, 2))
     >>> labels = jnp.array([[0, 1, 1], [1, -100, -100]])
@@ -52,11 +59,20 @@ def crf_decoding(
     mask: ArrayLike | None = None,
     labels: ArrayLike | None = None,
 ) -> jax.Array:
-    """The best path of each row, as int32 `[batch, time]` with 0 in padding.
+    """The path of highest score in each row, by the Viterbi algorithm.
 
-    The arguments are those of `linear_chain_crf`. Given `labels`, the result is 1 where the path
-    equals them, and 0 elsewhere. Ties go to the lower tag, from the last token backwards. A row
-    with no allowed path, or with a bad value, is -1 throughout.
+    Paths are scored as in `linear_chain_crf`. Ties go to the lower tag, from the last token back.
+
+    Args:
+        emissions: The score of each tag at each token, `[batch, time, tags]`.
+        transition: `[tags + 2, tags]`: start scores, end scores, then steps from row to column.
+        lengths: The number of real tokens in each row, `[batch]`. Default: all.
+        mask: In place of `lengths`, true at real tokens, `[batch, time]`.
+        labels: Integers `[batch, time]` to compare the paths with.
+
+    Returns:
+        The tags, as int32 `[batch, time]` with 0 in padding. Given `labels`, 1 where the path
+        equals them and 0 elsewhere. A row with no allowed path, or a bad value, is -1 throughout.
 
     >>> no_repeats = jnp.array([[0, 0], [0, 0], [-jnp.inf, 0], [0, -jnp.inf]])
     >>> print(crf_decoding(jnp.array([[[0, 3.0], [0, 1], [0, 1]]]), no_repeats))
@@ -72,9 +88,20 @@ def crf_marginals(
     *,
     mask: ArrayLike | None = None,
 ) -> jax.Array:
-    """The probability of each tag at each token, `[batch, time, tags]`.
+    """The posterior probability of each tag at each token, by the forward-backward algorithm.
 
-    The arguments are those of `linear_chain_crf`. Padding is 0, as is a row with no allowed path.
+    With the `score` of `linear_chain_crf`:
+
+        marginals[t, j] = sum_{y: y[t] = j} exp(score(y)) / sum_y exp(score(y))
+
+    Args:
+        emissions: The score of each tag at each token, `[batch, time, tags]`.
+        transition: `[tags + 2, tags]`: start scores, end scores, then steps from row to column.
+        lengths: The number of real tokens in each row, `[batch]`. Default: all.
+        mask: In place of `lengths`, true at real tokens, `[batch, time]`.
+
+    Returns:
+        `[batch, time, tags]`, in at least float32. Padding is 0, as is a row with no allowed path.
 
     >>> print(crf_marginals(jnp.zeros((1, 2, 2)), jnp.zeros((4, 2)), [1]))
     [[[0.5 0.5]
@@ -89,7 +116,7 @@ def viterbi_decode(
     lengths: ArrayLike,
     include_bos_eos_tag: bool = True,
 ) -> tuple[jax.Array, jax.Array]:
-    """`paddle.text.viterbi_decode`: the best scores `[batch]` and their paths `[batch, time]`.
+    """`paddle.text.viterbi_decode`: the Viterbi algorithm for a square transition matrix.
 
     Args:
         potentials: Emissions, `[batch, time, tags]`.
@@ -97,6 +124,10 @@ def viterbi_decode(
         lengths: The number of real tokens in each row. An empty row scores 0.
         include_bos_eos_tag: Take start scores from the last row of `transition`, and end scores
             from the row before it, as Paddle does. Those two tags can still be decoded.
+
+    Returns:
+        The best scores `[batch]`, and their paths as int32 `[batch, time]` with 0 in padding. A row
+        with no allowed path scores `-inf`, and one with a bad value NaN. Their paths are -1.
 
     >>> scores, paths = viterbi_decode(jnp.array([[[0, 3.0], [1, 0]]]), 2 * jnp.eye(2), [2], False)
     >>> print(scores, paths)

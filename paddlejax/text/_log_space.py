@@ -1,4 +1,22 @@
-"""The careful posterior and best path: on scores held in two floats, where nothing underflows."""
+"""The careful posterior and best path: in log space, where nothing underflows.
+
+The forward pass is the usual recursion, over the log semiring for the posterior and the max-plus
+semiring for the best path:
+
+    a[t, j] = emissions[t, j] + logsumexp_i (a[t - 1, i] + step[i, j])
+
+Each `a[t]` is shifted so that its largest entry is 0, and is held as a double-word number (`Wide`).
+There is no backward recursion on scores, whose sum with `a` could cancel. The way back is
+forward-filtering backward-smoothing, on probabilities:
+
+    P(y[t] = i | y[t + 1] = j) = softmax_i (a[t, i] + step[i, j])
+    P(y[t] = i, y[t + 1] = j) = P(y[t] = i | y[t + 1] = j) * P(y[t + 1] = j)
+    loss = -sum_t log P(y[t] = labels[t] | y[t + 1] = labels[t + 1])
+
+These are the smoothing equations of Särkkä (2013), "Bayesian Filtering and Smoothing", for discrete
+states. As in `_scaled`, the probability of not following the labels is a sum of small terms, never
+a difference from 1.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -13,13 +31,13 @@ _Token = tuple[Wide, jax.Array, jax.Array]
 
 
 def log_space_posterior(chain: Chain, labels: jax.Array) -> Posterior:
-    """Walks back from the end by the probability of each tag given the next one."""
+    """The posterior for scores of any size. The steps' counts are a compensated sum over time."""
     tags = jnp.arange(chain.transition.shape[1])[:, None]
 
     @jax.checkpoint
     def backward(
         carry: tuple[jax.Array, jax.Array, Wide], token: tuple[_Token, jax.Array]
-    ) -> tuple[tuple[jax.Array, jax.Array, Wide], tuple[jax.Array, jax.Array]]:
+    ) -> tuple[tuple[jax.Array, jax.Array, Wide], tuple[jax.Array, ...]]:
         (later, later_label, steps), ((scores, real, last), label) = carry, token
         given_next = _onward(chain, scores, last).log_softmax()
         pairs = jnp.exp(given_next) * later
@@ -28,23 +46,27 @@ def log_space_posterior(chain: Chain, labels: jax.Array) -> Posterior:
         marginal, is_label = pairs.sum(1), tags == label
         is_step = real & is_label[:, None] & later_label
         loss = -jnp.where(is_step, given_next, 0).sum((0, 1))
+        missed = jnp.where(is_label, 0, marginal).sum(0)
+        other_steps = jnp.where(is_step, 0, pairs).sum((0, 1))
         carry = (
             jnp.where(real, marginal, later),
             jnp.where(real, is_label, later_label),
-            steps.plus(jnp.where(last, 0, pairs - is_step)),
+            steps.plus(jnp.where(last, 0, jnp.where(is_step, -other_steps, pairs))),
         )
-        return carry, (loss, marginal)
+        return carry, (loss, marginal, missed)
 
     # After the last token comes the end, for certain. Tag 0 stands in for it.
     zeros = chain.blank()
     end, no_steps = zeros + (tags == 0), zeros[:, None] + zeros
-    (_, _, steps), (losses, marginals) = jax.lax.scan(
+    (_, _, steps), (losses, marginals, missed) = jax.lax.scan(
         backward,
         (end, end == 1, Wide(no_steps, no_steps)),
         (_forward(chain, Wide.logsumexp), labels.T),
         reverse=True,
     )
-    return Posterior(losses.sum(0), from_scan(marginals), from_scan(steps.high + steps.low))
+    return Posterior(
+        losses.sum(0), from_scan(marginals), missed.T, from_scan(steps.high + steps.low)
+    )
 
 
 def log_space_path(chain: Chain) -> jax.Array:
@@ -64,7 +86,7 @@ def log_space_path(chain: Chain) -> jax.Array:
 
 
 def _forward(chain: Chain, combine: Callable[[Wide], Wide]) -> _Token:
-    """For each token and tag, the paths that lead there, combined."""
+    """`a` as `[time, tags, batch]`, with the masks `real` and `last` as `[time, batch]`."""
 
     @jax.checkpoint
     def step(prior: Wide, token: tuple[jax.Array, ...]) -> tuple[Wide, Wide]:

@@ -1,7 +1,12 @@
 """The loss and the marginals, fast wherever that is safe, and their derivatives.
 
-The loss's gradient is the expected counts less the labels' counts, which the same two scans give.
-Every further derivative goes through the log-space form.
+The loss is `log Z - score(y)`, so its gradient is the expected counts less the labels' counts:
+
+    d loss / d emissions[t, j] = P(y[t] = j) - [labels[t] = j]
+    d loss / d step[i, j] = sum_t P(y[t - 1] = i, y[t] = j) - [labels[t - 1] = i, labels[t] = j]
+
+The forward-backward algorithm gives both, so its scans are not differentiated. Every further
+derivative is taken automatically, through the log-space form.
 """
 
 from collections.abc import Callable
@@ -49,15 +54,14 @@ def _loss_jvp(
     primals: tuple[Chain, jax.Array, jax.Array], tangents: tuple[Chain, Any, Any]
 ) -> tuple[jax.Array, jax.Array]:
     (chain, labels, invalid), change = primals, tangents[0]
-    value, marginals, step_gradient = posterior(tuple, chain, labels)
+    value, marginals, missed, step_gradient = posterior(tuple, chain, labels)
     is_label = chain.real[..., None] & (labels[..., None] == jnp.arange(marginals.shape[2]))
-    has_no_path = (marginals == 0).all((1, 2))
+    ends = jnp.stack([chain.first.argmax(1), chain.last.argmax(1)], 1)[..., None]
+    at_ends = partial(jnp.take_along_axis, indices=ends, axis=1, mode="promise_in_bounds")
+    has_no_path = (at_ends(marginals) == 0).all((1, 2))
     scale = jnp.where(invalid, jnp.nan, (~has_no_path).astype(value.dtype))[:, None, None]
-    slope = scale * (marginals - is_label)
-    ends = [
-        jnp.where(at[..., None], slope, 0).sum(1, keepdims=True) for at in (chain.first, chain.last)
-    ]
-    transition_slope = jnp.concatenate([*ends, scale * step_gradient], 1)
+    slope = scale * jnp.where(is_label, -missed[..., None], marginals)
+    transition_slope = jnp.concatenate([at_ends(slope), scale * step_gradient], 1)
     tangent = (slope * change.emissions).sum((1, 2))
     tangent += (transition_slope * change.transition).sum((1, 2))
     return by_row(invalid, jnp.nan, value), tangent

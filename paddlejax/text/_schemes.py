@@ -56,6 +56,10 @@ def allowed_transitions(
         chunk_scheme: `"IOB"`, `"IOE"`, `"IOBES"` or `"plain"`.
         num_chunk_types: In place of `tags`, if the ids are those of `chunk_eval`.
 
+    Returns:
+        A NumPy array laid out like `transition`: the tags that may start a row, those that may end
+        it, then for each tag those that may follow it.
+
     >>> print(allowed_transitions(["O", "B-PER", "I-PER"]).astype(int))
     [[1 1 0]
      [1 1 1]

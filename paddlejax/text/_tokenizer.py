@@ -45,7 +45,8 @@ class Encoding(NamedTuple):
 class Tokenizer:
     """BERT's WordPiece tokenizer, with the options of Paddle's `faster_tokenizer`.
 
-    It needs the `text` extra, which installs `tokenizers`.
+    Text is split at spaces and punctuation, and each word into the longest pieces that the
+    vocabulary holds, from the left. It needs the `text` extra, which installs `tokenizers`.
 
     Args:
         vocab: The path of a `vocab.txt`, a list of pieces, or a dict from piece to id. It must
@@ -104,6 +105,9 @@ class Tokenizer:
             pad_to_multiple_of: Round the width up, but not beyond `max_seq_len`, so that `jit`
                 sees few shapes.
             is_split_into_words: Each text is a list of words, which `word_ids` then index.
+
+        Returns:
+            The ids, segments, mask and word indices, each as an int32 NumPy array `[batch, time]`.
         """
         limit = _checked_limit(max_seq_len, pad_to_max_seq_len, 2 + (text_pair is not None))
         if pad_to_multiple_of is not None:

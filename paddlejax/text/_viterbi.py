@@ -1,4 +1,12 @@
-"""The best path."""
+"""The best path, by the Viterbi algorithm.
+
+    delta[t, j] = emissions[t, j] + max_i (delta[t - 1, i] + step[i, j])
+    y[t] = argmax_i (delta[t, i] + step[i, y[t + 1]])
+
+See Viterbi (1967), "Error bounds for convolutional codes and an asymptotically optimum decoding
+algorithm". Each `delta[t]` is shifted so that its largest entry is 0, which keeps its precision
+along a row of any length. The scores are stored in place of back-pointers.
+"""
 
 from functools import reduce
 from typing import Any
@@ -9,7 +17,7 @@ import jax.numpy as jnp
 from paddlejax.text._chain import END, START, STEPS, Chain, for_scan, repaired
 from paddlejax.text._log_space import log_space_path
 
-# Up to this size float32 resolves a score to 3e-5. Larger ones are decoded in two floats.
+# Up to this size float32 resolves a score to 3e-5. Larger ones are decoded in double words.
 _PLAIN_SCORE = 256
 _MOST_UNROLLED_TAGS = 80
 
@@ -55,6 +63,7 @@ def _plain_path(chain: Chain) -> tuple[jax.Array, jax.Array]:
 
 
 def _best_steps(scores: jax.Array, steps: jax.Array) -> jax.Array:
+    """The max-plus product `max_i (scores[i, b] + steps[i, j])`, as `[j, b]`."""
     if len(steps) > _MOST_UNROLLED_TAGS:
         return (scores + steps.T[..., None]).max(1)
     # Twice as fast on a CPU, since it makes one elementwise loop.
