@@ -61,6 +61,7 @@ def prunable_axes(
 
 
 def _from_the_end(path: str, pair: Any, shape: tuple[int, ...]) -> tuple[int, int]:
+    """Negative axes still hold for a leaf that `vmap` or `scan` has stacked."""
     rank = len(shape)
     if (
         isinstance(pair, Sequence)

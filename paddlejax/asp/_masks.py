@@ -60,6 +60,13 @@ def create_mask(
 ) -> jax.Array:
     """The boolean mask that keeps `n` weights of large magnitude in each run of `m`.
 
+    This is magnitude pruning to n:m structured sparsity, as in Mishra et al. (2021), "Accelerating
+    sparse deep neural networks". The 2-D algorithms make the transposable masks of Hubara et al.
+    (2021), "Accelerated sparse neural training: a provable and efficient method to find N:M
+    transposable masks". Each aims to
+
+        maximise sum(abs(weight) * mask), with at most n kept in each run of m
+
     An axis that `m` does not divide is padded, and padding is pruned first: a short last run can
     stay dense.
 
@@ -73,6 +80,9 @@ def create_mask(
             `"mask_2d_best"` with the greatest total magnitude.
         input_axis: The axis that the layer sums over.
         output_axis: The tiles' second axis. `"mask_1d"` ignores it.
+
+    Returns:
+        Booleans with the shape of `weight`, true where it is kept.
 
     >>> create_mask(jnp.array([1.0, -4.0, 3.0, 2.0]), input_axis=-1).tolist()
     [False, True, True, False]
@@ -93,6 +103,17 @@ def check_sparsity(
     output_axis: int = -1,
 ) -> jax.Array:
     """Whether no run of `m` holds more than `n` nonzeros; along both axes for a 2-D algorithm.
+
+    Args:
+        weight: A weight or a mask, of any rank. NaN counts as nonzero.
+        n: The most nonzeros that a run may hold.
+        m: The length of a run. An axis that it does not divide ends in a shorter one.
+        mask_algo: `"mask_1d"` checks the input axis, and either 2-D algorithm both axes.
+        input_axis: The axis that the layer sums over.
+        output_axis: The second axis to check. `"mask_1d"` ignores it.
+
+    Returns:
+        A boolean scalar array.
 
     >>> bool(check_sparsity(jnp.array([[0.0], [4.0], [3.0], [0.0]])))
     True
@@ -155,6 +176,7 @@ def _runs(x: jax.Array, axis: int, m: int, fill: int = 0) -> jax.Array:
 
 
 def _largest_in_runs(magnitude: jax.Array, n: int, m: int, axis: int) -> jax.Array:
+    """The top `n` of each run along the padded `axis`. Of equals, the later wins, as in Paddle."""
     # A magnitude's bits sort as it does, with NaN on top rather than unordered.
     keys = _runs(magnitude.view(f"int{8 * magnitude.dtype.itemsize}"), axis, m, fill=-1)
     within = axis + 1
@@ -166,7 +188,12 @@ def _largest_in_runs(magnitude: jax.Array, n: int, m: int, axis: int) -> jax.Arr
 
 
 def _by_counting(keys: jax.Array, n: int, within: int) -> jax.Array:
-    """Keep the entries that fewer than `n` rivals beat. Unlike a sort, this is elementwise."""
+    """Top `n` by counting comparisons, which unlike a sort is elementwise.
+
+        keep[i] = count(keys[:i] > keys[i]) + count(keys[i + 1:] >= keys[i]) < n
+
+    The runs lie along the axis `within`.
+    """
     entries = jnp.unstack(keys, axis=within)
     packed = jnp.zeros_like(entries[0], jnp.uint16)
     for i, entry in enumerate(entries):

@@ -20,7 +20,7 @@ def prune_model(
     exclude: str | Iterable[str] = (),
     axes: Selector = None,
 ) -> tuple[PyTree, dict[str, jax.Array]]:
-    """Prune every linear and convolution weight. Returns new parameters and `{path: mask}`.
+    """Prune every linear and convolution weight by magnitude, once.
 
     Args:
         params: Any pytree of parameters, or an NNX model. It is not changed.
@@ -28,6 +28,9 @@ def prune_model(
         exclude: Globs of the leaves to keep dense.
         axes: Per leaf, `(input_axis, output_axis)` or None for dense. Needed only where neither
             our layers' tags nor Flax's naming gives them.
+
+    Returns:
+        A tree like `params` with zeros off the masks, and the boolean masks by dotted path.
 
     >>> params = {"dense": {"kernel": jnp.arange(1.0, 5.0).reshape(4, 1), "bias": jnp.ones(1)}}
     >>> pruned, masks = prune_model(params)

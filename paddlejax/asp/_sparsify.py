@@ -53,12 +53,19 @@ def sparsify(
 ) -> optax.GradientTransformation:
     """Prune at `start_step`, and from then on keep `params + updates` exactly zero off the masks.
 
-    Put this after the optimizer. Gradients and velocities stay dense, as in Paddle.
+        update = where(mask, update, -param)
+
+    This is the recipe of Mishra et al. (2021), "Accelerating sparse deep neural networks": train
+    dense, prune once by magnitude, and train on with the masks fixed. Put it after the optimizer.
+    Gradients and velocities stay dense, as in Paddle.
 
     Args:
         n, m, mask_algo, exclude, axes: As for `prune_model`.
         start_step: The masks come from the weights as they stand before this update, counted from
             0. Until then they are all True.
+
+    Returns:
+        A transformation whose `update` needs `params`. `get_masks` reads its state.
 
     >>> tx = optax.chain(optax.sgd(1.0), sparsify())
     >>> params = {"kernel": jnp.arange(1.0, 5.0).reshape(4, 1)}

@@ -1,4 +1,11 @@
-"""Keeping `n` entries in each row and column of `m x m` tiles, given as `[m, m, tiles]`."""
+"""Keeping `n` entries in each row and column of `m x m` tiles, given as `[m, m, tiles]`.
+
+The best such mask solves a transportation problem, which is a minimum-cost flow from rows to
+columns (Hubara et al., 2021, "Accelerated sparse neural training: a provable and efficient method
+to find N:M transposable masks"):
+
+    maximise sum(magnitude * keep), where keep.sum(0) = keep.sum(1) = n and keep is 0 or 1
+"""
 
 import functools
 import itertools
@@ -14,7 +21,11 @@ _UNREACHED = -(2**30)
 
 
 def greedy_in_tiles(magnitude: jax.Array, n: int) -> jax.Array:
-    """Keep the largest entry whose row and column have room, until none is left."""
+    """Keep the largest entry whose row and column have room, until none is left.
+
+    This is the greedy algorithm for a weighted b-matching, and Paddle's `mask_2d_greedy`. It can
+    end with a row short of `n`, when the only columns with room are ones that the row holds.
+    """
     m = magnitude.shape[0]
     entry = jnp.arange(m * m).reshape(m, m, 1)
 
@@ -27,7 +38,10 @@ def greedy_in_tiles(magnitude: jax.Array, n: int) -> jax.Array:
 
 
 def best_in_tiles(magnitude: jax.Array, n: int) -> jax.Array:
-    """Keep the pattern with exactly `n` in each row and column and the greatest sum."""
+    """Keep the pattern with exactly `n` in each row and column and the greatest sum.
+
+    Small tiles try every pattern. Larger ones take `n * m` augmenting paths from the empty mask.
+    """
     m = magnitude.shape[0]
     finite = jnp.isfinite(magnitude)
     largest = jnp.where(finite, magnitude, 0).max((0, 1))
@@ -53,6 +67,7 @@ def _patterns(n: int, m: int) -> np.ndarray:
 
 
 def _best_by_enumeration(share: jax.Array, n: int) -> jax.Array:
+    """Exhaustive search: `argmax_p sum(patterns[p] * tile)`, as one matmul for many tiles."""
     patterns = jnp.asarray(_patterns(n, share.shape[0]))
 
     def best_pattern(tile: jax.Array) -> jax.Array:
@@ -66,9 +81,15 @@ def _best_by_enumeration(share: jax.Array, n: int) -> jax.Array:
 def _augment(keep: jax.Array, gain: jax.Array, n: int) -> jax.Array:
     """Keep one more entry in each tile, along the augmenting path that gains most.
 
-    This is a step of the successive-shortest-path method for minimum-cost flow. A path starts at a
-    row with room, alternately keeps an entry (moving to its column) and drops one (moving to its
-    row), and ends at a column with room. Gains are integers, so rounding cannot invent a cycle.
+    This is a step of the successive shortest path algorithm (Ahuja, Magnanti and Orlin, 1993,
+    "Network Flows: Theory, Algorithms, and Applications"). A path starts at a row with room,
+    alternately keeps an entry (moving to its column) and drops one (moving to its row), and ends at
+    a column with room. Bellman-Ford finds it, by relaxing until no row's gain rises:
+
+        at_column[j] = max(at_row[i] + gain[i, j]) over the entries (i, j) that are not kept
+        at_row[i] = max(at_column[j] - gain[i, j]) over those that are, or 0 if the row has room
+
+    Gains are integers, so rounding cannot invent a cycle that gains.
     """
     m = keep.shape[0]
     index = jnp.arange(m, dtype=jnp.int32)[:, None]

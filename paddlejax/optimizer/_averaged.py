@@ -59,6 +59,9 @@ def averaged_model(
         batch_stats_state: The state of a second `model_average`, over
             `nnx.state(model, nnx.BatchStat)`. Without it the copy keeps the latest statistics.
 
+    Returns:
+        A model that shares no array with `model`, with the masks of any `sparsify` applied.
+
     >>> from flax import nnx
     >>> from paddlejax.optimizer import model_average
     >>> model = nnx.Dict(w=nnx.Param(jnp.array(4.0)))

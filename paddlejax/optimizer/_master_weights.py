@@ -27,9 +27,22 @@ class MasterWeightsState(NamedTuple):
 def master_weights(tx: optax.GradientTransformation) -> optax.GradientTransformationExtraArgs:
     """Run `tx` on float32 copies of 16-bit parameters, so that small steps add up.
 
-    The update is the float32 value `round(master) - param`. A parameter that is no longer its
-    rounded master was edited outside, and replaces that master. Float32 and float64 parameters
-    are their own masters. Put this outermost.
+    These are the master weights of Micikevicius et al. (2018), "Mixed precision training". With
+    `round` to the nearest value of the parameter's dtype:
+
+        master = master if round(master) == param else param
+        master = master + tx.update(float32(grad), state, master)
+        update = round(master) - param
+
+    The first line lets a parameter that was edited outside replace its master. Float32 and float64
+    parameters are their own masters.
+
+    Args:
+        tx: The whole optimizer, since this goes outermost.
+
+    Returns:
+        A transformation whose `update` needs `params`, passes further keywords on to `tx`, and
+        gives float32 updates for 16-bit parameters.
 
     >>> tx = master_weights(optax.sgd(2.0**-10))
     >>> param = jnp.ones((), jnp.bfloat16)

@@ -12,7 +12,7 @@ from paddlejax._core.globs import Selector, check_selector, select
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
 from paddlejax._core.state import as_count, check_state, full_like, required_params, update_if
 
-# A step adds to one buffer only. That sum is moved on this often, which bounds its rounding error.
+# Blocked summation: a step adds to `recent` only, which is added to `settled` once in this many.
 # The sums are stored divided by this number, so it is part of the state's format.
 _BLOCK = 32
 
@@ -48,7 +48,13 @@ def model_average(
 ) -> optax.GradientTransformation:
     """Paddle's `ModelAverage`: track the mean of `params + updates`, and pass the updates on.
 
-    The mean covers the open window and the last closed one. A window closes once its length is
+    This is Polyak-Ruppert averaging (Polyak and Juditsky, 1992, "Acceleration of stochastic
+    approximation by averaging") over the latest iterates only: those of the open window and the
+    last closed one.
+
+        mean = (sum(open window) + sum(closed window)) / (num_accumulates + old_num_accumulates)
+
+    A window closes once its length is
 
         max(min_average_window, min(max_average_window, trunc(num_updates * average_window_rate)))
 
@@ -60,6 +66,9 @@ def model_average(
         min_average_window: The shortest window.
         max_average_window: The longest window.
         mask: Per leaf, False to leave it out. Default: True.
+
+    Returns:
+        A transformation whose `update` needs `params`. Its state is three times their size.
 
     >>> from paddlejax.optimizer import averaged_params
     >>> average = model_average(0.15, min_average_window=2, max_average_window=4)
@@ -155,12 +164,18 @@ def _sums(state: ModelAverageState) -> tuple[_Leaves, _Leaves, _Leaves]:
 def _settle(
     carry: tuple[jax.Array, _Leaves, _Leaves, _Leaves],
 ) -> tuple[jax.Array, _Leaves, _Leaves, _Leaves]:
-    """Add `recent` to `settled`, which also becomes `previous` if the window closes."""
+    """Add `recent` to `settled`, which also becomes `previous` if the window closes.
+
+    This is compensated summation (Kahan, 1965, "Further remarks on reducing truncation errors"),
+    with `recent` as the compensation: what the addition rounded away starts the next block's sum.
+
+        total = settled + recent
+        recent = recent - (total - settled)
+    """
     closes, recent, settled, previous = carry
     for path in recent:
         total = settled[path] = settled[path] + recent[path]
-        # What the addition rounded away stays behind, as in Kahan's sum. The old `settled` is
-        # recovered rather than read, so that XLA can overwrite both buffers in place.
+        # The old `settled` is recovered rather than read, so XLA can overwrite both in place.
         remainder = recent[path] - (total - (total - recent[path]))
         recent[path] = jnp.where(closes | ~jnp.isfinite(total), 0, remainder)
         previous[path] = jnp.where(closes, total, previous[path])

@@ -47,6 +47,10 @@ def momentum(
         v = momentum * v + (1 - dampening) * g
         update = -learning_rate * (g + momentum * v if use_nesterov else v)
 
+    This is the heavy-ball method of Polyak (1964), "Some methods of speeding up the convergence of
+    iteration methods". The Nesterov form follows Sutskever et al. (2013), "On the importance of
+    initialization and momentum in deep learning", with the learning rate outside the velocity.
+
     Args:
         learning_rate: A number, or a schedule of the number of earlier updates.
         momentum: The share of the velocity that each step keeps.
@@ -58,6 +62,9 @@ def momentum(
         rescale_grad: A multiplier of the gradient, such as one over a loss scale.
         dampening: As in SINGA and torch, it spares the first step and needs a nonzero momentum.
         multi_precision: Short for `master_weights(momentum(...))`.
+
+    Returns:
+        A transformation whose `update` needs `params` only for decay.
 
     >>> tx = momentum(0.5, 0.5)
     >>> params, grads = {"w": jnp.array(4.0)}, {"w": jnp.array(1.0)}
@@ -120,6 +127,9 @@ def momentum(
         decays, scales = multipliers(grads if params is None else params)
         rate = learning_rate(state.count) if callable(learning_rate) else learning_rate
 
+        # On a CPU, XLA makes a pass for each array that it writes, even with its flag for
+        # multi-output fusion. So a step reads or writes a weight's size six times, where one fused
+        # loop would do so five times.
         for path, grad in updates.items():
             if not is_inexact(grad):
                 updates[path] = jnp.zeros(jnp.shape(grad), jnp.result_type(weights.get(path, 0)))

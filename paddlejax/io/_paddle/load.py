@@ -42,6 +42,9 @@ def load(path: str | os.PathLike[str] | BinaryIO, *, keep_name_table: bool = Fal
         keep_name_table: Give each dict of tensors the entry `"StructuredToParameterName@@"`, from
             its keys to Paddle's internal names. `set_optimizer_state` needs that table.
 
+    Returns:
+        The saved object, in its own dicts, lists and tuples. The arrays are writable.
+
     Raises:
         ValueError: The file is truncated, damaged, of another kind, or beyond a limit, or it holds
             more than arrays, numbers, text and plain containers. The message says which.

@@ -79,6 +79,13 @@ def set_optimizer_state(
 def optimizer_state_dict(optimizer: Any, name_table: Mapping[str, Any]) -> dict[str, Any]:
     """The inverse of `set_optimizer_state`: what to `save` as a `.pdopt`, less its scheduler.
 
+    Args:
+        optimizer: An `nnx.Optimizer` or an optax state, which holds a `momentum` or an `optax.sgd`.
+        name_table: From the model's keys to Paddle's internal names, as for `set_optimizer_state`.
+
+    Returns:
+        NumPy copies of the velocities, master weights and masks, under Paddle's names.
+
     >>> from paddlejax import optimizer
     >>> state = optimizer.momentum(0.1).init({"bias": np.zeros(3, "float32")})
     >>> optimizer_state_dict(state, {"bias": "linear_0.b_0"})
