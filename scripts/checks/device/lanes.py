@@ -39,12 +39,13 @@ def _worker(library: str, platform: str, **own: str) -> harness.Worker:
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
     }
     variables |= {"JAX_PLATFORMS": "cpu"} if platform == "cpu" else {}
-    log = tempfile.NamedTemporaryFile("ab", suffix=".log")  # noqa: SIM115 (the worker holds it)
+    log = tempfile.NamedTemporaryFile(buffering=0)  # noqa: SIM115 (the worker holds it)
     return harness.Worker(library, platform, install=False, variables=variables | own, log=log)
 
 
 def _begin(worker: harness.Worker, deadline: float) -> None:
-    worker.log.truncate(0)
+    worker.log.seek(0)  # The process shares this position.
+    worker.log.truncate()
     worker.deadline = deadline
 
 
