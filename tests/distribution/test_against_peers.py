@@ -7,6 +7,7 @@ from scipy import stats
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
+from tests.distribution.compiling import quick_jit
 from tests.support import store
 
 PADDLE = store.load("paddle_distributions")
@@ -20,14 +21,21 @@ def _float64():
 
 @pytest.mark.parametrize("case", PADDLE["families"], ids=lambda case: case["name"])
 def test_family_matches_paddle(case):
-    cls = getattr(D, case["name"])
-    p = cls(**case["parameters"])
-    for member, expected in case["answers"].items():
+    def answer(member, p, q, value):
         if member == "kl":
-            result = p.kl_divergence(cls(**case["other"]))
-            expected = expected.reshape(p.batch_shape)
-        elif callable(result := getattr(p, member)):
-            result = result() if member == "entropy" else result(case["value"])
+            return p.kl_divergence(q)
+        if callable(result := getattr(p, member)):
+            return result() if member == "entropy" else result(value)
+        return result
+
+    cls = getattr(D, case["name"])
+    p, q = cls(**case["parameters"]), cls(**case["other"]) if "kl" in case["answers"] else None
+    answers = quick_jit(
+        lambda *given: {member: answer(member, *given) for member in case["answers"]}
+    )
+    for member, result in answers(p, q, np.asarray(case["value"], float)).items():
+        expected = case["answers"][member]
+        expected = expected.reshape(p.batch_shape) if member == "kl" else expected
         # Some of Paddle's constants are float32.
         np.testing.assert_allclose(result, expected, 2e-7, 1e-12, err_msg=member)
 
@@ -43,11 +51,15 @@ def transform(kind, options):
 
 @pytest.mark.parametrize("case", PADDLE["transforms"], ids=lambda case: case["kind"])
 def test_transform_matches_paddle(case):
-    t, x = transform(case["kind"], case["options"]), case["x"]
-    log_det = t.forward_log_det_jacobian(x)
-    np.testing.assert_allclose(t.forward(x), case["y"], 2e-7)
+    @quick_jit
+    def answers(t, x, y):
+        return t.forward(x), t.forward_log_det_jacobian(x), t(D.Gamma(x, x)).log_prob(y)
+
+    t = transform(case["kind"], case["options"])
+    y, log_det, log_prob = answers(t, np.asarray(case["x"]), np.asarray(case["y"]))
+    np.testing.assert_allclose(y, case["y"], 2e-7)
     np.testing.assert_allclose(log_det, np.broadcast_to(case["log_det"], log_det.shape), 2e-7)
-    np.testing.assert_allclose(t(D.Gamma(x, x)).log_prob(case["y"]), case["log_prob"], 2e-7)
+    np.testing.assert_allclose(log_prob, case["log_prob"], 2e-7)
 
 
 @pytest.mark.parametrize("name", WITH_TWINS)
@@ -56,16 +68,23 @@ def test_scalar_family_matches_scipy(name):
     d, twin = jax.tree.map(np.float64, entry.make()), entry.scipy()
     levels = np.array([1e-5, 0.01, 0.3, 0.5, 0.62, 0.9, 0.9999])[:, None]
     x = twin.ppf(levels)
-    pairs = {
-        "log_prob": (d.log_prob(x), twin.logpmf(x) if is_discrete(name) else twin.logpdf(x)),
-        "cdf": (d.cdf(x), twin.cdf(x)),
-        "icdf": (d.icdf(levels), x),
-        "entropy": (d.entropy(), twin.entropy()),
+    expected = {
+        "log_prob": twin.logpmf(x) if is_discrete(name) else twin.logpdf(x),
+        "cdf": twin.cdf(x),
+        "icdf": x,
+        "entropy": twin.entropy(),
+        "mean": twin.mean(),
+        "variance": twin.var(),
     }
-    if "mean" not in entry.lacks:
-        pairs |= {"mean": (d.mean, twin.mean()), "variance": (d.variance, twin.var())}
-    for member, (actual, expected) in pairs.items():
-        np.testing.assert_allclose(actual, expected, 1e-10, 1e-14, err_msg=member)
+
+    @quick_jit
+    def answers(d, x, levels):
+        moments = {} if "mean" in entry.lacks else {"mean": d.mean, "variance": d.variance}
+        pointwise = {"log_prob": d.log_prob(x), "cdf": d.cdf(x), "icdf": d.icdf(levels)}
+        return {"entropy": d.entropy(), **pointwise, **moments}
+
+    for member, actual in answers(d, x, levels).items():
+        np.testing.assert_allclose(actual, expected[member], 1e-10, 1e-14, err_msg=member)
 
 
 @pytest.mark.parametrize(
@@ -80,5 +99,5 @@ def test_vector_family_matches_scipy(name, twin, value):
     d = CATALOG[name].make()
     twin = twin(*(np.asarray(x)[1] for x in CATALOG[name].parameters.values()))
     expected = twin.logpmf(value) if name == "Multinomial" else twin.logpdf(value)
-    np.testing.assert_allclose(d.log_prob(value)[1], expected, 1e-11)
-    np.testing.assert_allclose(d.entropy()[1], twin.entropy(), 1e-11)
+    both = quick_jit(lambda d, x: (d.log_prob(x)[1], d.entropy()[1]))
+    np.testing.assert_allclose(both(d, np.array(value)), [expected, twin.entropy()], 1e-11)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from paddlejax import distribution as D
+from tests.distribution.compiling import quick_jit
 from tests.support.helpers import run_python
 
 KEY = jax.random.key(0)
@@ -93,9 +94,9 @@ def test_a_symbolic_batch_exports():
         return p.log_prob(p.sample(KEY)) + p.entropy() + q.sample(KEY).sum(-1)
 
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 3"), "float32")
-    logits = jnp.arange(6.0).reshape(2, 3)
+    logits = np.arange(6, dtype=np.float32).reshape(2, 3)
     exported = jax.export.export(jax.jit(policy))(shape)
-    np.testing.assert_allclose(exported.call(logits), policy(logits), 1e-5)
+    np.testing.assert_allclose(quick_jit(exported.call)(logits), quick_jit(policy)(logits), 1e-5)
 
 
 def test_it_loads_only_jax_and_keeps_a_sharded_batch_sharded():

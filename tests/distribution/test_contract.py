@@ -9,13 +9,19 @@ import pytest
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, members
+from tests.distribution.compiling import quick_jit
 
-KEY = jax.random.key(0)
+KEY, COUNT = jax.random.key(0), 40_000
 every_family = pytest.mark.parametrize("name", CATALOG)
 
 
 def first(d):
-    return jax.tree.map(lambda leaf: leaf[0], d)
+    return jax.tree.map(lambda leaf: np.asarray(leaf)[0], d)
+
+
+@quick_jit
+def moments(d):
+    return d.mean, d.variance, d.stddev
 
 
 def expected_signature(name, member, d, dtype):
@@ -26,21 +32,23 @@ def expected_signature(name, member, d, dtype):
     return shape, jnp.dtype("int32" if integer else dtype)
 
 
-@pytest.mark.parametrize(
-    ("given", "result"), [("bfloat16", "float32"), ("float32",) * 2, ("float64",) * 2]
-)
+@pytest.mark.parametrize(("dtype", "batch_shape"), [("float32", ()), ("float64", (2,))])
 @every_family
-def test_shapes_and_dtypes(name, given, result):
+def test_shapes_and_dtypes(name, dtype, batch_shape):
     entry = CATALOG[name]
     with jax.enable_x64():
-        d = entry.make(jnp.dtype(given))
-        d = first(d) if given == "bfloat16" else d
-        assert d.batch_shape == (() if given == "bfloat16" else (2,))
-        assert d.dtype == result
+        d = entry.make(dtype) if batch_shape else first(entry.make(dtype))
+        assert (d.batch_shape, d.dtype) == (batch_shape, dtype)
         for member, shaped in jax.eval_shape(lambda d: members(entry, d, KEY), d).items():
-            assert (shaped.shape, shaped.dtype) == expected_signature(name, member, d, result), (
-                member
-            )
+            expected = expected_signature(name, member, d, dtype)
+            assert (shaped.shape, shaped.dtype) == expected, member
+
+
+@every_family
+def test_16_bit_parameters_are_held_in_float32(name):
+    with jax.enable_x64():
+        narrow, single = (CATALOG[name].make(dtype) for dtype in (jnp.bfloat16, np.float32))
+    jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), narrow, single)
 
 
 @every_family
@@ -70,23 +78,23 @@ def test_values_broadcast_and_are_never_narrowed(name):
 @every_family
 def test_passes_through_jit_vmap_and_scan(name):
     entry = CATALOG[name]
-    d, parameters = entry.make(), {k: jnp.array(x, float) for k, x in entry.parameters.items()}
+    d, parameters = entry.make(), {k: np.float32(x) for k, x in entry.parameters.items()}
 
     def build(parameters):
         return entry.build(**parameters)
 
-    _, scanned = jax.lax.scan(lambda carry, one: (one, one), first(d), d)
-    copies = [
-        jax.jit(build)(parameters),
-        jax.vmap(build)(parameters),
-        scanned,
-        pickle.loads(pickle.dumps(d)),
-    ]
-    for copy in copies:
+    @quick_jit
+    def transformed(parameters, start, d):
+        _, scanned = jax.lax.scan(lambda carry, one: (one, one), start, d)
+        entropy = jax.vmap(lambda one: one.entropy())(d)
+        return [build(parameters), jax.vmap(build)(parameters), scanned], entropy
+
+    copies, entropy = transformed(parameters, first(d), d)
+    for copy in [*copies, pickle.loads(pickle.dumps(d))]:
         assert type(copy) is type(d)
         assert (copy.batch_shape, copy.event_shape) == (d.batch_shape, d.event_shape)
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), copy, d)
-    np.testing.assert_allclose(jax.vmap(lambda one: one.entropy())(d), d.entropy(), 1e-5)
+    np.testing.assert_allclose(entropy, d.entropy(), 1e-5)
 
 
 @every_family
@@ -98,27 +106,30 @@ def test_a_mapped_parameter_gets_its_own_axis(name):
         rows = np.stack([entry.parameters[mapped]] * 3)
     stacked = jax.vmap(lambda x: entry.build(**entry.parameters | {mapped: x}))(rows)
     assert stacked.batch_shape == (3, 2)
+    stacked = jax.device_get(stacked)
     for index, row in enumerate(rows):
         alone = entry.build(**entry.parameters | {mapped: row})
         jax.tree.map(
-            lambda a, b, i=index: np.testing.assert_allclose(a[i], b, atol=1e-6), stacked, alone
+            lambda a, b, i=index: np.testing.assert_allclose(a[i], b, atol=1e-6),
+            stacked,
+            alone,
         )
 
 
 @every_family
 def test_draws_agree_with_the_moments_and_the_entropy(name):
-    entry, count = CATALOG[name], 40_000
+    entry = CATALOG[name]
     d = entry.make()
-    x = d.sample(KEY, (count,))
+    x = d.sample(KEY, (COUNT,))
     log_prob = np.asarray(d.log_prob(x), float)
-    checks = [(-log_prob, d.entropy())]
+    checks = [(-log_prob, np.asarray(d.entropy()))]
     if "mean" not in entry.lacks:
-        x = np.asarray(x, float)
-        checks += [(x, d.mean), ((x - d.mean) ** 2, d.variance)]
-        np.testing.assert_allclose(d.stddev**2, d.variance, 1e-5)
+        mean, variance, stddev = jax.device_get(moments(d))
+        checks += [(np.float64(x), mean), ((np.float64(x) - mean) ** 2, variance)]
+        np.testing.assert_allclose(stddev**2, variance, 1e-5)
     for draws, expected in checks:
-        assert (abs(draws.mean(0) - expected) <= 4.5 * draws.std(0) / count**0.5 + 1e-5).all()
-    peak = np.asarray(d.log_prob(jnp.broadcast_to(d.mode, x.shape)))
+        assert (abs(draws.mean(0) - expected) <= 4.5 * draws.std(0) / COUNT**0.5 + 1e-5).all()
+    peak = np.asarray(d.log_prob(jnp.asarray(np.broadcast_to(d.mode, x.shape))))
     assert np.isfinite(peak[0]).any()
     assert not (peak < log_prob - 1e-5).any()
 
@@ -135,11 +146,12 @@ def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
     # A finite value that is out of range, where the family has one.
     spoiled[1] = -5 if "logits" not in argument else np.nan
     spoiled[1] = 0 if name == "TransformedDistribution" else spoiled[1]
-    d = jax.jit(lambda x: entry.build(**entry.parameters | {argument: x}))(spoiled)
-    x = d.sample(KEY, (40_000,))
-    for result in [x[0], d.entropy(), d.mode, d.log_prob(entry.make().sample(KEY, (40_000,)))[0]]:
+    d = quick_jit(lambda x: entry.build(**entry.parameters | {argument: x}))(spoiled)
+    x, log_prob = d.sample(KEY, (COUNT,)), d.log_prob(entry.make().sample(KEY, (COUNT,)))
+    x, log_prob, entropy, mode = jax.device_get((x, log_prob, d.entropy(), d.mode))
+    for result in [x[0], log_prob[0], entropy, mode]:
         assert (result[1] == -1).all() if result.dtype == "int32" else np.isnan(result[1]).all()
-    assert np.isfinite(d.entropy()[0])
+    assert np.isfinite(entropy[0])
 
 
 def other(name):
@@ -157,9 +169,9 @@ def other(name):
 @pytest.mark.parametrize("name", [name for name in CATALOG if "kl" not in CATALOG[name].lacks])
 def test_kl_is_the_mean_log_ratio_and_zero_from_itself(name):
     p, q = CATALOG[name].make(), other(name)
-    x = p.sample(KEY, (40_000,))
-    ratios = np.float64(p.log_prob(x) - q.log_prob(x))
-    assert (abs(ratios.mean(0) - D.kl_divergence(p, q)) <= 4.5 * ratios.std(0) / 200 + 1e-6).all()
+    x = p.sample(KEY, (COUNT,))
+    ratios, kl = np.float64(p.log_prob(x)) - np.float64(q.log_prob(x)), D.kl_divergence(p, q)
+    assert (abs(ratios.mean(0) - np.asarray(kl)) <= 4.5 * ratios.std(0) / COUNT**0.5 + 1e-6).all()
     np.testing.assert_array_equal(D.kl_divergence(p, p), 0)
-    column = jax.tree.map(lambda leaf: leaf[:, None], p)
+    column = jax.tree.map(lambda leaf: np.asarray(leaf)[:, None], p)
     assert jax.eval_shape(D.kl_divergence, column, q).shape == (2, 2)

@@ -10,6 +10,11 @@ import pytest
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
 
+
+def slope(f, at):
+    return jax.jit(jax.grad(f))(at)
+
+
 FLOAT32 = {
     "Categorical probs": (
         lambda: D.Categorical([1, 2, 3]).probs(),
@@ -88,16 +93,16 @@ FLOAT32 = {
         [0.49975, 0.5],
     ),
     "StudentT variance slope": (
-        lambda: jax.grad(lambda df: D.StudentT(df, 0, 1).variance)(5.0),
+        lambda: slope(lambda df: D.StudentT(df, 0, 1).variance, 5.0),
         -2 / 9,
     ),
-    "Geometric variance slope": (lambda: jax.grad(lambda p: D.Geometric(p).variance)(0.5), -12),
-    "Beta first slope": (lambda: jax.grad(lambda a: D.Beta(a, 1).log_prob(0.5))(2.0), 0.5 - log(2)),
+    "Geometric variance slope": (lambda: slope(lambda p: D.Geometric(p).variance, 0.5), -12),
+    "Beta first slope": (lambda: slope(lambda a: D.Beta(a, 1).log_prob(0.5), 2.0), 0.5 - log(2)),
     "StudentT first slope": (
-        lambda: jax.grad(lambda df: D.StudentT(df, 0, 1).log_prob(0))(1.0),
+        lambda: slope(lambda df: D.StudentT(df, 0, 1).log_prob(0), 1.0),
         log(2) - 0.5,
     ),
-    "Beta edge slope": (lambda: jax.grad(lambda b: D.Beta(1, b).log_prob(0))(5.0), 0.2),
+    "Beta edge slope": (lambda: slope(lambda b: D.Beta(1, b).log_prob(0), 5.0), 0.2),
     "Bregman KL slopes": (
         lambda: jax.grad(lambda m, s: D.bregman_kl(D.Normal(m, s), D.Normal(1, 2)), (0, 1))(
             0.0, 1.0
@@ -120,12 +125,12 @@ FLOAT32 = {
         3 * log(2),
     ),
     "vector through Affine": (
-        lambda: D.AffineTransform([0], [2])(D.Independent(D.Normal([0] * 3, 1), 1)).log_prob(
-            [0] * 3
+        lambda: jax.jit(lambda t: t(D.Independent(D.Normal([0] * 3, 1), 1)).log_prob([0] * 3))(
+            D.AffineTransform([0], [2])
         ),
         -4.8362571,
     ),
-    "Softmax rows": (lambda: D.SoftmaxTransform().forward([[0, 0], [1000, 1000]]), 0.5),
+    "Softmax rows": (lambda: jax.jit(D.SoftmaxTransform().forward)([[0, 0], [1000, 1000]]), 0.5),
     "Chain shape": (
         lambda: D.ChainTransform(
             [D.ReshapeTransform([6], [2, 3]), D.ReshapeTransform([2, 3], [3, 2])]
@@ -161,14 +166,14 @@ def test_beyond_the_range_of_float32(name):
 
 def test_masked_classes_have_finite_gradients():
     p, q = jnp.array([1, -inf, 0]), D.Categorical([0, -inf, 2])
-    for f, value, slope in [
+    for f, value, rise in [
         (lambda p: D.Categorical(p).entropy(), 0.5822031, -0.1966119),
         (lambda p: kl(D.Categorical(p), q), 1.0068421, 0.5898358),
         (lambda p: D.bregman_entropy(D.Categorical(p)), 0.5822031, -0.1966119),
         (lambda p: D.bregman_kl(D.Categorical(p), q), 1.0068421, 0.5898358),
     ]:
         actual, gradient = jax.jit(jax.value_and_grad(f))(p)
-        np.testing.assert_allclose([actual, *gradient], [value, slope, 0, -slope], 3e-6)
+        np.testing.assert_allclose(np.hstack([actual, gradient]), [value, rise, 0, -rise], 3e-6)
 
 
 def test_a_scalar_loc_still_gives_independent_draws():

@@ -156,7 +156,8 @@ def test_value_and_gradient(name):
 @pytest.mark.parametrize("name", WITH_TWINS)
 def test_the_ends_of_the_line_and_of_the_levels(name):
     d, twin = CATALOG[name].make(), CATALOG[name].scipy()
-    x = np.array([-inf, -3e38, -1, 0, 0.5, 1, 3e38, inf, nan], np.float32)[:, None]
+    x = np.array([-inf, -3e38, -1, 0, 0.5, 1, 3e38, inf, nan], np.float32)
+    x = np.stack([x, x], -1)
     with np.errstate(all="ignore"):
         cdf = np.where(abs(x) > 1e38, x > 0, twin.cdf(np.clip(np.float64(x), -9, 9)))
         log_prob = (twin.logpmf if is_discrete(name) else twin.logpdf)(np.float64(x[2:6]))
@@ -167,8 +168,8 @@ def test_the_ends_of_the_line_and_of_the_levels(name):
     assert (actual[[1, 6]] < -100).all()
     assert np.isnan(actual[8]).all()
 
-    levels = np.array([0, 1, -0.1, 1.1, inf, -inf, nan, nan, nan], np.float32)[:, None]
-    ends = np.asarray(d.icdf(levels))
+    levels = np.array([0, 1, -0.1, 1.1, inf, -inf, nan, nan, nan], np.float32)
+    ends = np.asarray(d.icdf(np.stack([levels, levels], -1)))
     np.testing.assert_allclose(ends[:2], np.broadcast_arrays(*twin.support(), ends[0])[:2], 1e-6)
     assert np.isnan(ends[2:]).all()
     if is_discrete(name):

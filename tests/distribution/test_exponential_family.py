@@ -5,6 +5,7 @@ import pytest
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG
+from tests.distribution.compiling import quick_jit
 
 FAMILIES = (
     "Bernoulli Beta Categorical Chi2 Dirichlet Exponential Gamma Geometric LogNormal Normal Poisson"
@@ -46,17 +47,17 @@ class Coins(D.ExponentialFamily):
 @pytest.mark.parametrize("name", FAMILIES.split())
 def test_the_bregman_forms_equal_the_closed_forms(name):
     p = CATALOG[name].make()
-    q = jax.tree.map(lambda leaf: leaf[::-1] * 0.99, p)
-    np.testing.assert_allclose(jax.jit(D.bregman_entropy)(p), p.entropy(), 1e-4, 1e-5)
+    q = jax.tree.map(lambda leaf: np.asarray(leaf)[::-1] * 0.99, p)
+    np.testing.assert_allclose(quick_jit(D.bregman_entropy)(p), p.entropy(), 1e-4, 1e-5)
     for other in [q, jax.tree.map(lambda leaf: leaf[::-1], q)]:
         np.testing.assert_allclose(jax.jit(D.bregman_kl)(p, other), p.kl_divergence(other), 2e-4)
 
 
 def test_vector_events_and_batches():
     p, q = UnitNormal([[1, 2], [0, 0], [3, 1]]), UnitNormal([1, 0])
-    np.testing.assert_allclose(jax.jit(UnitNormal.entropy)(p), [2.837877] * 3, 1e-6)
-    np.testing.assert_allclose(jax.jit(D.kl_divergence)(p, q), [2, 0.5, 2.5], 1e-6)
-    mapped = jax.jit(jax.vmap(lambda center: q.kl_divergence(UnitNormal(center))))(p.center)
+    np.testing.assert_allclose(quick_jit(UnitNormal.entropy)(p), [2.837877] * 3, 1e-6)
+    np.testing.assert_allclose(quick_jit(D.kl_divergence)(p, q), [2, 0.5, 2.5], 1e-6)
+    mapped = quick_jit(jax.vmap(lambda center: q.kl_divergence(UnitNormal(center))))(p.center)
     np.testing.assert_allclose(mapped, [2, 0.5, 2.5], 1e-6)
 
 
@@ -67,13 +68,15 @@ def test_it_is_a_pytree_whose_static_fields_are_no_leaves():
     assert paths == [".center", ".scale"]
 
 
+@quick_jit
+def _both_with_gradients(p, q):
+    return [jax.value_and_grad(divergence, (0, 1))(p, q) for divergence in (_generic, _closed)]
+
+
 @pytest.mark.parametrize("step", [0, 2**-20, 2**-8, 1, 40])
 def test_close_and_far_pairs_in_value_and_both_gradients(step):
-    def both(divergence):
-        return jax.jit(jax.value_and_grad(divergence, (0, 1)))(logits, logits + step)
-
-    logits = jnp.array([-3, 0.5, 2])
-    actual, expected = both(_generic), both(_closed)
+    logits = np.float32([-3, 0.5, 2])
+    actual, expected = _both_with_gradients(logits, logits + step)
     np.testing.assert_allclose(
         np.hstack(jax.tree.leaves(actual)), np.hstack(jax.tree.leaves(expected)), 1e-4
     )
@@ -90,11 +93,13 @@ def _closed(p, q):
 def test_a_peak_between_the_nodes_and_infinite_parameters():
     p = jnp.array([[0, -200], [0, -np.inf], [0, np.inf], [0, 1], [np.inf, -np.inf], [0, -np.inf]])
     q = jnp.array([[1, 600], [0, 1], [1, 0], [0, -np.inf], [np.inf, -np.inf], [0, -9]])
-    np.testing.assert_allclose(jax.jit(_generic)(p, q), jax.vmap(_closed)(p, q), 1e-5, 2e-7)
+    np.testing.assert_allclose(
+        quick_jit(_generic)(p, q), quick_jit(jax.vmap(_closed))(p, q), 1e-5, 2e-7
+    )
 
 
 def test_different_normalisers_give_nan_and_a_misshapen_one_an_error():
-    assert np.isnan(jax.jit(D.kl_divergence)(UnitNormal([1.0], 1.0), UnitNormal([1.0], 2.0)))
+    assert np.isnan(quick_jit(D.kl_divergence)(UnitNormal([1.0], 1.0), UnitNormal([1.0], 2.0)))
 
     class Unsummed(UnitNormal):
         def log_normalizer(self, eta):
@@ -107,7 +112,7 @@ def test_different_normalisers_give_nan_and_a_misshapen_one_an_error():
 
 
 def test_an_invalid_traced_parameter_gives_nan():
-    @jax.jit
+    @quick_jit
     def both(scale):
         p = D.Normal(0, scale)
         return D.bregman_kl(p, D.Normal(0, 2)), D.bregman_entropy(p)
@@ -124,4 +129,4 @@ def test_attributes_may_bear_the_names_of_members():
         def log_normalizer(self, eta):
             return (eta**2).sum(-1) / 2
 
-    assert jax.jit(D.kl_divergence)(Stored(jnp.zeros(2)), Stored(jnp.ones(2))) == pytest.approx(1)
+    assert quick_jit(D.kl_divergence)(Stored(jnp.zeros(2)), Stored(jnp.ones(2))) == pytest.approx(1)

@@ -1,13 +1,13 @@
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import integrate, special
+from scipy import integrate, special, stats
 
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
+from tests.distribution.compiling import quick_jit
 
 
 @pytest.mark.parametrize(
@@ -26,9 +26,7 @@ from paddlejax.distribution import kl_divergence as kl
 )
 def test_the_curvature_at_equality_is_the_fisher_information(build, at, fisher):
     """Natural gradients and trust regions differentiate twice, exactly here."""
-    hessian = jax.jit(jax.hessian(lambda x: kl(build(*x[0]), build(*x[1]))))(
-        jnp.array([at, at], float)
-    )
+    hessian = quick_jit(jax.hessian(lambda x: kl(build(*x[0]), build(*x[1]))))(np.float32([at, at]))
     expected = np.einsum("ik,jl->ijkl", [[1, -1], [-1, 1]], fisher)
     np.testing.assert_allclose(hessian, expected, 1e-4, 1e-6)
 
@@ -49,19 +47,20 @@ def test_never_negative_or_nan(sizes, distance):
         D.Beta,
         lambda a, b: D.Poisson(a),
     ]:
-        assert (kl(build(*p), build(*q)) >= 0).all()
+        assert (np.asarray(kl(build(*p), build(*q))) >= 0).all()
 
 
 def test_binomials_with_different_counts():
     p, q = D.Binomial([5, 5, 0, 9], [0.25, 0.25, 0.5, 1]), D.Binomial([9, 5, 3, 12], 0.5)
-    k = np.arange(13)[:, None]
-    np.testing.assert_allclose(kl(p, q), special.rel_entr(p.prob(k), q.prob(k)).sum(0), 1e-5)
+    masses = [stats.binom.pmf(np.arange(13)[:, None], d.total_count, d.probs) for d in (p, q)]
+    np.testing.assert_allclose(quick_jit(kl)(p, q), special.rel_entr(*masses).sum(0), 1e-5)
 
 
 def test_chi2_is_a_gamma():
     p, q = D.Chi2(5), D.Gamma(2, 1.5)
     x = np.linspace(1e-3, 60, 4001)
-    expected = integrate.simpson(p.prob(x) * (p.log_prob(x) - q.log_prob(x)), x=x)
+    log_p, log_q = stats.chi2.logpdf(x, 5), stats.gamma.logpdf(x, 2, 0, 1 / 1.5)
+    expected = integrate.simpson(np.exp(log_p) * (log_p - log_q), x=x)
     np.testing.assert_allclose(kl(p, q), expected, 1e-4)
 
 
@@ -91,7 +90,7 @@ def test_transformed_pairs_need_the_same_one_to_one_map():
 
     np.testing.assert_allclose(kl(shifted(1, [0, 2]), shifted(1, 0)), [0, 2])
     np.testing.assert_allclose(
-        jax.jit(lambda by: kl(shifted(by, 1), shifted(1, 0)))(np.array([1, 3])), [0.5, np.nan]
+        quick_jit(lambda by: kl(shifted(by, 1), shifted(1, 0)))(np.array([1, 3])), [0.5, np.nan]
     )
     folded = D.AbsTransform()(D.Normal(0, 1))
     for p, q, reason in [
@@ -120,5 +119,6 @@ def test_pairs_that_do_not_fit():
 @pytest.mark.parametrize("kind", ["covariance_matrix", "precision_matrix"])
 def test_a_small_update_of_a_normals_leaves_is_not_taken_for_rounding(kind):
     p = D.MultivariateNormal([0, 0], **{kind: np.eye(2)})
-    q = jax.tree.map(lambda x, dx: x + 2**-11 * dx, p, jax.grad(lambda d: d.entropy())(p))
+    gradient = quick_jit(jax.grad(lambda d: d.entropy()))(p)
+    q = jax.tree.map(lambda x, dx: x + 2**-11 * dx, *jax.device_get((p, gradient)))
     np.testing.assert_allclose(kl(p, q), 2 * kl(D.Normal(0, 1), D.Normal(0, 1 + 2**-11)), 1e-5)

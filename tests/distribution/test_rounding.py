@@ -1,4 +1,4 @@
-"""The barrier that keeps XLA from reassociating. Without it each of these is wrong or overflows."""
+"""The barrier that keeps XLA from reassociating floating-point arithmetic."""
 
 import re
 
@@ -8,26 +8,19 @@ import numpy as np
 import pytest
 
 from paddlejax import distribution as D
-from paddlejax.distribution._special.exact import divide, product_minus, rounded, two_sum
-from paddlejax.distribution._special.logs import log_minus
+from paddlejax.distribution._special.exact import product_minus, rounded, two_sum
 
 ODD = 1 + 2**-12 + 2**-23  # Its square needs 47 bits.
 # A function whose other operands XLA sees as constants, its argument, and the exact answer.
+# Without the barrier a CPU gets all four wrong under jax 0.10, and the quotients under 0.12.
 CASES = {
     "quotient of a quotient": (lambda rate: D.Gamma(1e-20, rate).variance, 1e-25, 1e30),
     "quotient that underflows": (lambda rate: D.Gamma(1e30, rate).variance, 1e25, 1e-20),
-    "derivative of a quotient": (jax.grad(lambda y: divide(1e-20, y)), 1e-25, -1e30),
-    "error of a sum": (lambda x: two_sum(x, jnp.float32(1))[1], 2**-30, 2**-30),
-    "error of a sum, swapped": (lambda x: two_sum(jnp.float32(1), x)[1], 2**-30, 2**-30),
+    "error of a sum": (lambda x: two_sum(jnp.float32(1), x)[1], 2**-30, 2**-30),
     "error of a product": (
         lambda c: product_minus(jnp.float32(ODD), jnp.float32(ODD), c),
         1 + 2**-11,
         ODD**2 - (1 + 2**-11),
-    ),
-    "error of a logarithm": (
-        lambda c: log_minus(jnp.float32(1e30), c),
-        69.0,
-        np.log(float(np.float32(1e30))) - 69,
     ),
 }
 

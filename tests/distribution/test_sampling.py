@@ -10,8 +10,13 @@ from scipy import special, stats
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
+from tests.distribution.compiling import quick_jit
 
 KEY, COUNT, LEAST_P_VALUE = jax.random.key(1), 40_000, 1e-4
+
+
+def draw(d):
+    return np.asarray(d.sample(KEY, (COUNT,)))
 
 
 def assert_fits(draws, twin, discrete=False):
@@ -33,9 +38,7 @@ def assert_rates(counts, probs):
 
 @pytest.mark.parametrize("name", WITH_TWINS)
 def test_ordinary_parameters(name):
-    assert_fits(
-        CATALOG[name].make().sample(KEY, (COUNT,)), CATALOG[name].scipy(), is_discrete(name)
-    )
+    assert_fits(draw(CATALOG[name].make()), CATALOG[name].scipy(), is_discrete(name))
 
 
 @pytest.mark.parametrize(
@@ -57,18 +60,18 @@ def test_ordinary_parameters(name):
 def test_extreme_parameters(name, parameters):
     entry = CATALOG[name]
     entry = entry._replace(parameters=dict(zip(entry.parameters, parameters, strict=True)))
-    assert_fits(entry.make().sample(KEY, (COUNT,)), entry.scipy(), is_discrete(name))
+    assert_fits(draw(entry.make()), entry.scipy(), is_discrete(name))
 
 
 def test_counts_too_large_to_be_exact_keep_their_spread():
     for d in [D.Poisson([1e10, 1e11]), D.Binomial([1e10, 1e11], [0.25, 0.5])]:
-        assert_fits(d.sample(KEY, (COUNT,)), stats.norm(np.float64(d.mean), np.float64(d.stddev)))
+        assert_fits(draw(d), stats.norm(np.float64(d.mean), np.float64(d.stddev)))
 
 
 def test_a_tiny_concentration_underflows_at_the_right_rate():
     a = np.array([1e-3, 1e-2])
     d = D.Gamma(a, 1)
-    x = d.sample(KEY, (COUNT,))
+    x = draw(d)
     assert np.isfinite(d.log_prob(x)).all()
     for column, edges in zip(
         x.T, special.gammainc(a[:, None], [0, 1e-37, 1e-20, 1e-5, 0.1, np.inf]), strict=True
@@ -84,7 +87,7 @@ def test_certain_and_impossible_outcomes():
         (D.Binomial([0, 9], [0.5, 1]), [0, 9]),
         (D.Geometric([1, 1]), [0, 0]),
     ]:
-        assert (d.sample(KEY, (COUNT,)) == np.array(expected)).all()
+        assert (draw(d) == expected).all()
 
 
 def test_a_rare_event_is_not_rounded_up_to_the_uniforms_resolution():
@@ -97,11 +100,11 @@ def test_a_rare_event_is_not_rounded_up_to_the_uniforms_resolution():
 
 def test_dirichlet():
     a = np.array(CATALOG["Dirichlet"].parameters["concentration"])
-    x = D.Dirichlet(a).sample(KEY, (COUNT,))
+    x = draw(D.Dirichlet(a))
     assert_fits(x, stats.beta(a, a.sum(-1, keepdims=True) - a))
 
     tiny = D.Dirichlet([[1e-3] * 3, [1e-20, 2e-20, 1e-20]])
-    x = tiny.sample(KEY, (COUNT,))
+    x = draw(tiny)
     assert (x.max(-1) < 0.5).mean() < 1e-4
     assert np.isfinite(tiny.log_prob(x)).all()
     assert_rates(np.bincount(x[:, 1].argmax(-1)), [1, 2, 1])
@@ -112,8 +115,8 @@ def test_categorical(kind):
     probs = np.array([[0.5, 0, 0.125, 0.375, 0], [0, 0.25, 0.5, 0.125, 0.125]])
     with np.errstate(divide="ignore"):
         d = D.Categorical(**{kind: np.log(probs) + 100 if kind == "logits" else 3 * probs})
-    one_a_key = jax.vmap(d.sample)(jax.random.split(KEY, COUNT))
-    for draws in [d.sample(KEY, (COUNT,)), one_a_key]:
+    one_a_key = np.asarray(jax.vmap(d.sample)(jax.random.split(KEY, COUNT)))
+    for draws in [draw(d), one_a_key]:
         for column, row in zip(draws.T, probs, strict=True):
             counts = np.bincount(column, minlength=5)
             assert counts[row == 0].sum() == 0
@@ -122,7 +125,7 @@ def test_categorical(kind):
 
 @pytest.mark.parametrize("likely", [0, 500_000, 1_000_000])
 def test_rare_classes_are_drawn_at_their_rate(likely):
-    """Each is far below the spacing of a float32 cdf, and even below one of the 2**31 tickets."""
+    """Each is far below the spacing of a float32 cdf, and below the sampler's unit of 2**-31."""
     probs = np.full(1_000_001, 2e-10)
     probs[likely] = 1 - 2e-4
     draws = np.asarray(D.Categorical(np.log(probs)).sample(KEY, (2_000_000,)))
@@ -135,7 +138,7 @@ def test_rare_classes_are_drawn_at_their_rate(likely):
 def test_multinomial():
     weights = np.array(CATALOG["Multinomial"].parameters["probs"])
     probs = weights / weights.sum(-1, keepdims=True)
-    x = np.asarray(CATALOG["Multinomial"].make().sample(KEY, (COUNT,)))
+    x = draw(CATALOG["Multinomial"].make())
     assert (x.sum(-1) == [4, 60]).all()
     assert_fits(x, stats.binom([[4], [60]], probs), discrete=True)
     outcomes = [k for k in itertools.product(range(5), repeat=3) if sum(k) == 4]
@@ -151,9 +154,7 @@ def test_normal_vectors(name):
         if name == "MultivariateNormal"
         else spread[..., None] * np.eye(3)
     )
-    z = np.linalg.solve(factor, (CATALOG[name].make().sample(KEY, (COUNT,)) - loc)[..., None])[
-        ..., 0
-    ]
+    z = np.linalg.solve(factor, (draw(CATALOG[name].make()) - loc)[..., None])[..., 0]
     assert_fits(z, stats.norm())
     assert_fits((z**2).sum(-1), stats.chi2(3))
 
@@ -162,17 +163,22 @@ def test_normal_vectors(name):
 def test_lkj_correlations_all_have_the_same_beta_distribution(method):
     eta = np.array([1.0, 1e-3, 1e4])
     d = D.LKJCholesky(3, eta, method)
-    factors = d.sample(KEY, (COUNT,))
+    factors = draw(d)
     assert np.isfinite(d.log_prob(factors)).all()
     correlations = (factors @ factors.mT)[..., *np.tril_indices(3, -1)]
     np.testing.assert_allclose(correlations[:, 0].var(0), 0.25, 0.03)
     assert_fits(correlations, stats.beta(eta[:, None] + 0.5, eta[:, None] + 0.5, -1, 2))
 
 
+def with_slope(f, at):
+    """The results of `f` and their derivatives along a vector of ones, in float64."""
+    return jax.tree.map(np.float64, quick_jit(lambda x: jax.jvp(f, (x,), (jnp.ones_like(x),)))(at))
+
+
 def test_each_gamma_draw_moves_as_its_quantile_does():
-    a = jnp.repeat(jnp.array([0.05, 0.5, 1, 2, 30, 1e4]), 100)
-    x, slope = jax.jvp(lambda a: D.Gamma(a, 1).rsample(KEY), (a,), (jnp.ones_like(a),))
-    a, x = np.float64(a), np.float64(x)
+    a = np.repeat(np.float32([0.05, 0.5, 1, 2, 30, 1e4]), 100)
+    x, slope = with_slope(lambda a: D.Gamma(a, 1).rsample(KEY), a)
+    a = np.float64(a)
     level = special.gammainc(a, x)
     above, below = (special.gammaincinv(a * factor, level) for factor in (1 + 1e-5, 1 - 1e-5))
     np.testing.assert_allclose(slope[x > 1e-37], ((above - below) / (2e-5 * a))[x > 1e-37], 1e-4)
@@ -190,13 +196,12 @@ def test_each_gamma_draw_moves_as_its_quantile_does():
     ids=["Gamma", "Chi2", "Beta", "Dirichlet", "StudentT"],
 )
 def test_implicit_gradients_are_unbiased(build, at):
-    at = jnp.array(at, float)
-    power = 2 if isinstance(build(at), D.StudentT) else 1
-    _, slopes = jax.jvp(lambda a: build(a).rsample(KEY, (COUNT,)) ** power, (at,), (jnp.ones(3),))
-    _, exact = jax.jvp(
-        lambda a: build(a).variance if power == 2 else build(a).mean, (at,), (jnp.ones(3),)
-    )
-    slopes = np.float64(slopes)
+    def draws_and_their_mean(a):
+        d = build(a)
+        x = d.rsample(KEY, (COUNT,))
+        return (x**2, d.variance) if isinstance(d, D.StudentT) else (x, d.mean)
+
+    _, (slopes, exact) = with_slope(draws_and_their_mean, np.float32(at))
     assert (abs(slopes.mean(0) - exact) <= 4.5 * slopes.std(0) / COUNT**0.5 + 1e-6).all()
 
 
@@ -207,7 +212,7 @@ def test_only_rsample_has_a_gradient_and_both_draw_alike():
 
 
 def test_a_relaxed_bernoulli_is_a_logistic_logit():
-    relaxed = D.Bernoulli(0.25).rsample(KEY, (COUNT,), temperature=0.5)
+    relaxed = jax.jit(lambda d: d.rsample(KEY, (COUNT,), temperature=0.5))(D.Bernoulli(0.25))
     assert_fits(relaxed, stats.logistic(-np.log(3) / 0.5, 2))
 
 
@@ -218,5 +223,5 @@ def test_underflowing_draws_leave_a_monte_carlo_kl_a_finite_gradient():
         return sum(q.log_prob(p.rsample(KEY)).sum() for p, q in pairs)
 
     assert np.isfinite(
-        jax.jit(jax.grad(estimate))(jnp.repeat(jnp.array([0.03, 1e-22]), 1000))
+        quick_jit(jax.grad(estimate))(np.repeat(np.float32([0.03, 1e-22]), 1000))
     ).all()

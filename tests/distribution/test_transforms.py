@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 from paddlejax import distribution as D
+from tests.distribution.compiling import quick_jit
 
 KEY = jax.random.key(0)
 AFFINE = D.AffineTransform([1, 0, -1], [2, -0.5, 3])
@@ -24,7 +25,7 @@ BIJECTIONS = {
 
 @pytest.mark.parametrize("name", BIJECTIONS)
 def test_inverse_shapes_and_log_determinants(name):
-    @jax.jit
+    @quick_jit
     def facts(t, x):
         y = t.forward(x)
         jacobians = jax.vmap(jax.jacfwd(lambda row: t(row).ravel()[:3]))(x)
@@ -44,13 +45,14 @@ def test_inverse_shapes_and_log_determinants(name):
 
 
 def test_extreme_inputs():
-    np.testing.assert_allclose(
-        D.TanhTransform().forward_log_det_jacobian([1e-4, 100]), [-1e-8, np.log(4) - 200], 1e-6
-    )
-    np.testing.assert_allclose(D.SigmoidTransform().forward_log_det_jacobian([-200, 200]), -200)
+    log_det = jax.jit(lambda t, x: t.forward_log_det_jacobian(x))
+    expected = [-1e-8, np.log(4) - 200]
+    np.testing.assert_allclose(log_det(D.TanhTransform(), [1e-4, 100]), expected, 1e-6)
+    np.testing.assert_allclose(log_det(D.SigmoidTransform(), [-200, 200]), -200)
     stick = D.StickBreakingTransform()
-    np.testing.assert_allclose(stick.forward([0, 0, 0]), 0.25, 1e-6)
-    np.testing.assert_allclose(stick.inverse(stick.forward([30, -20, 1])), [30, -20, 1], 1e-5)
+    forward, inverse = jax.jit(stick.forward), jax.jit(stick.inverse)
+    np.testing.assert_allclose(forward([0, 0, 0]), 0.25, 1e-6)
+    np.testing.assert_allclose(inverse(forward([30, -20, 1])), [30, -20, 1], 1e-5)
 
 
 def test_maps_that_are_not_one_to_one():
@@ -78,12 +80,14 @@ def test_scalar_distributions_on_and_off_the_support(transforms, twin):
         return jnp.where(log_prob > -np.inf, log_prob, 0).sum(), (log_prob, d.cdf(y))
 
     y = np.array([-1, 0.25, 1, 4])
-    slope, (log_prob, cdf) = jax.jit(jax.grad(facts, has_aux=True))(1.0)
+    slope, (log_prob, cdf) = quick_jit(jax.grad(facts, has_aux=True))(1.0)
     np.testing.assert_allclose([log_prob, cdf], [twin.logpdf(y), twin.cdf(y)], 1e-5)
     assert np.isfinite(slope)
     if not any(isinstance(t, D.AbsTransform) for t in transforms):
         d = D.TransformedDistribution(D.Normal(1, 2), transforms)
-        np.testing.assert_allclose(d.icdf([0.1, 0.7]), twin.ppf([0.1, 0.7]), 1e-5)
+        np.testing.assert_allclose(
+            quick_jit(type(d).icdf)(d, [0.1, 0.7]), twin.ppf([0.1, 0.7]), 1e-5
+        )
 
 
 def test_a_transform_that_widens_the_batch_gives_independent_draws():
@@ -95,18 +99,17 @@ def test_a_transform_that_widens_the_batch_gives_independent_draws():
 
 def test_a_stack_axis_is_the_distributions_not_the_samples():
     d = D.StackTransform([D.ExpTransform(), D.TanhTransform()], 0)(D.Normal(np.zeros((2, 3)), 3))
-    y = d.sample(KEY, (2,))
+    both = quick_jit(lambda d, y: (d.sample(KEY, (2,)), d.log_prob(y)))
+    y, log_prob = jax.device_get(both(d, np.full((2, 3), -0.5)))
     assert (y[:, 0] > 0).all()
     assert (abs(y[:, 1]) <= 1).all()
-    np.testing.assert_array_equal(
-        np.isfinite(d.log_prob(np.full((2, 3), -0.5))), [[False] * 3, [True] * 3]
-    )
+    np.testing.assert_array_equal(np.isfinite(log_prob), [[False] * 3, [True] * 3])
 
 
 def test_a_saturated_tanh_keeps_its_log_prob():
     d = D.TanhTransform()(D.Normal(20, 1))
-    y, log_prob = d.rsample_and_log_prob(KEY, (5,))
-    x = np.float64(d.base.sample(KEY, (5,)))
+    draws = jax.jit(lambda d: (d.base.sample(KEY, (5,)), *d.rsample_and_log_prob(KEY, (5,))))
+    x, y, log_prob = np.float64(draws(d))
     assert (y == 1).all()
     np.testing.assert_allclose(log_prob, stats.norm(20).logpdf(x) + 2 * np.log(np.cosh(x)), 1e-5)
 
@@ -114,10 +117,12 @@ def test_a_saturated_tanh_keeps_its_log_prob():
 def test_a_discrete_base_keeps_its_masses():
     d = D.AffineTransform(0.1, -0.3)(D.Poisson(2.0))
     k = np.arange(6)
-    np.testing.assert_allclose(d.prob(0.1 - 0.3 * k), stats.poisson(2).pmf(k), 1e-5)
-    np.testing.assert_allclose(d.cdf(0.1 - 0.3 * k), stats.poisson(2).sf(k - 1), 1e-5)
-    assert d.log_prob(0.0) == -np.inf
-    assert d.entropy() == d.base.entropy()
+    facts = quick_jit(lambda d, y: (d.log_prob(y), d.cdf(y), d.entropy(), d.base.entropy()))
+    log_prob, cdf, entropy, of_base = jax.device_get(facts(d, np.append(0.1 - 0.3 * k, 0)))
+    np.testing.assert_allclose(np.exp(log_prob[:-1]), stats.poisson(2).pmf(k), 1e-5)
+    np.testing.assert_allclose(cdf[:-1], stats.poisson(2).sf(k - 1), 1e-5)
+    assert log_prob[-1] == -np.inf
+    assert entropy == of_base
 
 
 def test_a_users_transform_needs_only_paddles_hooks():
@@ -131,15 +136,16 @@ def test_a_users_transform_needs_only_paddles_hooks():
         def _inverse_log_det_jacobian(self, y):
             return -jnp.log(3 * jnp.cbrt(y) ** 2)
 
-    log_prob = jax.jit(lambda d: d.log_prob(-8.0))(Cube()(D.Normal(0, 1)))
+    log_prob = quick_jit(lambda d: d.log_prob(-8.0))(Cube()(D.Normal(0, 1)))
     np.testing.assert_allclose(log_prob, stats.norm.logpdf(2) - np.log(12), 1e-6)
 
 
 def test_nested_squashing_keeps_its_log_prob():
     squashed = D.TanhTransform()(D.Normal([20.0], 1))
     scaled = D.Independent(D.AffineTransform(0, 2)(squashed), 1)
-    expected = squashed.rsample_and_log_prob(KEY)[1][0] - np.log(2)
-    np.testing.assert_allclose(scaled.rsample_and_log_prob(KEY)[1], expected, 1e-6)
+    log_prob = quick_jit(lambda d: d.rsample_and_log_prob(KEY)[1])
+    expected = np.asarray(log_prob(squashed))[0] - np.log(2)
+    np.testing.assert_allclose(log_prob(scaled), expected, 1e-6)
     assert np.isfinite(expected)
 
 
@@ -168,12 +174,12 @@ def test_a_users_transform_broadcasts_and_has_an_image():
             return jax.nn.log_sigmoid(x)
 
     d = Softplus([0.0, 2.0])(D.Normal(0, 1))
-    log_prob, cdf = jax.jit(lambda d: (d.log_prob(np.log(2)), d.cdf(np.log(2))))(d)
+    log_prob, cdf = quick_jit(lambda d: (d.log_prob(np.log(2)), d.cdf(np.log(2))))(d)
     np.testing.assert_allclose([log_prob, cdf], [[np.log(2 / np.pi) / 2, -np.inf], [0.5, 0]], 1e-6)
 
 
 def test_invalid_traced_parameters_are_not_disguised():
-    @jax.jit
+    @quick_jit
     def results(nan, zero):
         flat = D.AffineTransform(1, zero)
         return (

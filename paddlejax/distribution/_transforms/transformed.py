@@ -40,7 +40,8 @@ class TransformedDistribution(Distribution):
             broadcast against each other, so the members of the batch stay independent.
 
     >>> from paddlejax.distribution import Normal, TanhTransform
-    >>> TransformedDistribution(Normal(0.0, 1.0), [TanhTransform()]).log_prob([0.5, 2.0])
+    >>> squashed = TransformedDistribution(Normal(0.0, 1.0), [TanhTransform()])
+    >>> jax.jit(squashed.log_prob)([0.5, 2.0])
     Array([-0.78212..., -inf], dtype=float32)
     """
 

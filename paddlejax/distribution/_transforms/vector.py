@@ -104,7 +104,7 @@ class StickBreakingTransform(Transform):
     The offset maps zeros to equal probabilities. The products are taken in log space. Stan
     Development Team, "Stan Reference Manual" 2.26, "Unit simplex".
 
-    >>> StickBreakingTransform().forward([0.0, 0.0])
+    >>> jax.jit(StickBreakingTransform().forward)([0.0, 0.0])
     Array([0.333..., 0.333..., 0.333...], dtype=float32)
     """
 
