@@ -61,8 +61,7 @@ def export_model(
 
     inputs = _symbolic(tracing.specs(example_inputs), shapes)
     arrays = {key: np.asarray(weight) for key, weight in weights.items()}
-    with tracing.without_kernels():
-        program = jax.export.export(jax.jit(call), platforms=platforms)([*arrays.values()], *inputs)
+    program = jax.export.export(jax.jit(call), platforms=platforms)([*arrays.values()], *inputs)
     description = {"format_version": FORMAT_VERSION, "weights": [*arrays], "outputs": layouts[-1]}
     arrays[_PROGRAM] = np.frombuffer(program.serialize(), np.uint8)
     write_safetensors(Path(path), arrays, {_METADATA_KEY: json.dumps(description)})

@@ -55,8 +55,16 @@ def summary(model: nnx.Module, *example_inputs: Any) -> Summary:
     in Paddle, parameters include batch norm's statistics. A row leaves out its sublayers' figures,
     so each column adds up to its total.
 
+    Args:
+        model: An NNX module, which is not changed. Its arrays may be abstract.
+        *example_inputs: An array or a `jax.ShapeDtypeStruct` for each positional argument.
+
+    Returns:
+        An object that prints as a table, with `layers`, `total_params`, `trainable_params` and
+        `flops`.
+
     >>> from paddlejax import nn
-    >>> model = nn.Sequential(nn.Linear(8, 4, rngs=nnx.Rngs(0)), nn.ReLU())
+    >>> model = nnx.eval_shape(lambda: nn.Sequential(nn.Linear(8, 4, rngs=nnx.Rngs(0)), nn.ReLU()))
     >>> summary(model, jax.ShapeDtypeStruct((2, 8), "float32"))
     layer      type    output shape  parameters  FLOPs
     0          Linear  (2, 4)                36    128
@@ -72,9 +80,8 @@ def summary(model: nnx.Module, *example_inputs: Any) -> Summary:
         if callable(module):
             _watch(module, functools.partial(_recorded_call, number, shapes))
     graph, state = nnx.split(copy)
-    with tracing.without_kernels():
-        trace = jax.make_jaxpr(lambda state, inputs: _run(graph, state, inputs))
-        program = trace(state, tracing.specs(example_inputs))
+    trace = jax.make_jaxpr(lambda state, inputs: _run(graph, state, inputs))
+    program = trace(state, tracing.specs(example_inputs))
 
     flops: Counter[int] = Counter()
     for scope, count in flops_by_scope(program.jaxpr).items():

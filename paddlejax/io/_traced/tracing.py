@@ -1,7 +1,5 @@
 """Tracing a model for inference, without touching it."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import jax
@@ -28,10 +26,3 @@ def specs(example_inputs: tuple[Any, ...]) -> Any:
         return jax.ShapeDtypeStruct(array.shape, jax.dtypes.canonicalize_dtype(array.dtype))
 
     return jax.tree.map(spec, example_inputs)
-
-
-@contextmanager
-def without_kernels() -> Iterator[None]:
-    """The kernels are chosen by JAX's default device, and a CPU has none."""
-    with jax.default_device("cpu"):
-        yield
