@@ -1,4 +1,4 @@
-import jax.numpy as jnp
+import numpy as np
 import optax
 import pytest
 from flax import linen, nnx
@@ -33,11 +33,8 @@ def test_a_glob_that_matches_nothing_is_an_error(glob):
 
 def test_the_narrower_glob_wins_and_otherwise_the_later():
     chosen = select("x", {"linear_1": 1, "*.bias": 2, "*": 3}, TREE)
-    assert [chosen[p] for p in ("linear_1.weight", "linear_1.bias", "linear_10.weight")] == [
-        1,
-        2,
-        3,
-    ]
+    paths = "linear_1.weight", "linear_1.bias", "linear_10.weight"
+    assert [chosen[path] for path in paths] == [1, 2, 3]
 
 
 def test_hidden_leaves_count_as_paths():
@@ -45,10 +42,10 @@ def test_hidden_leaves_count_as_paths():
 
 
 def test_boxes_add_nothing_to_a_path():
-    model = nn.Sequential(nn.Linear(2, 2, rngs=nnx.Rngs(0)))
+    model = nnx.eval_shape(lambda: nn.Sequential(nn.Linear(2, 2, rngs=nnx.Rngs(0))))
     for tree in (model, nnx.state(model), nnx.as_pure(nnx.state(model))):
         assert sorted(leaves_by_path(tree)) == ["0.bias", "0.weight"]
-    assert list(leaves_by_path({"kernel": linen.Partitioned(jnp.ones(2), ("x",))})) == ["kernel"]
+    assert list(leaves_by_path({"kernel": linen.Partitioned(np.ones(2), ("x",))})) == ["kernel"]
 
 
 def test_two_leaves_with_one_path_are_refused():

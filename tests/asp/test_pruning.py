@@ -7,11 +7,12 @@ import pytest
 from flax import nnx
 
 from paddlejax import asp, io, nn
-from tests.support.helpers import normal, trajectory
+from tests.support.compiled import filled, trajectory
+from tests.support.helpers import normal
 
 
 def test_a_convolution_is_grouped_along_its_input_channels():
-    conv = nn.Conv2D(4, 1, (1, 2), bias_attr=False, rngs=nnx.Rngs(0))
+    conv = nnx.eval_shape(lambda: nn.Conv2D(4, 1, (1, 2), bias_attr=False, rngs=nnx.Rngs(0)))
     io.set_state_dict(
         conv, {"weight": np.float32([[1, 8], [2, 7], [3, 6], [4, 5]]).reshape(1, 4, 1, 2)}
     )
@@ -21,12 +22,11 @@ def test_a_convolution_is_grouped_along_its_input_channels():
 
 
 def test_stacked_layers_keep_their_tags():
-    stacked = nnx.vmap(lambda key: nn.Linear(8, 3, rngs=nnx.Rngs(key)))(
-        jax.random.split(jax.random.key(0), 5)
-    )
+    stack = nnx.vmap(lambda key: nn.Linear(8, 3, rngs=nnx.Rngs(key)))
+    stacked = filled(lambda: stack(jax.random.split(jax.random.key(0), 5)))
     _, masks = asp.prune_model(nnx.state(stacked))
     assert list(masks) == ["weight"]
-    assert (masks["weight"].reshape(5, 2, 4, 3).sum(2) == 2).all()
+    assert (np.asarray(masks["weight"]).reshape(5, 2, 4, 3).sum(2) == 2).all()
 
 
 def test_which_leaves_are_pruned():
@@ -51,7 +51,7 @@ def test_which_leaves_are_pruned():
 
 
 def test_axes_override_a_tag():
-    state = nnx.state(nn.Linear(8, 8, rngs=nnx.Rngs(0)))
+    state = nnx.state(filled(lambda: nn.Linear(8, 8, rngs=nnx.Rngs(0))))
     _, masks = asp.prune_model(state, axes=lambda path, leaf: (-1, -2))
     assert asp.check_sparsity(masks["weight"], input_axis=-1)
 
@@ -93,17 +93,17 @@ def test_masks_come_from_the_weights_before_the_start_step(start_step, width):
 
 @pytest.mark.parametrize("width", [4, 40])
 def test_narrow_or_infinite_updates_still_give_exact_zeros(width):
-    params, tx = {"kernel": jnp.array(normal(8, width))}, asp.sparsify()
-    updates, _ = tx.update(
-        {"kernel": jnp.full((8, width), jnp.inf, jnp.bfloat16)}, tx.init(params), params
-    )
-    moved = optax.apply_updates(params, updates)["kernel"]
+    params, updates = {"kernel": normal(8, width)}, np.full((1, 8, width), np.inf, jnp.bfloat16)
+    moved = trajectory(asp.sparsify(), params, {"kernel": updates})[0]["kernel"][0]
     np.testing.assert_array_equal(moved, np.where(asp.create_mask(params["kernel"]), np.inf, 0))
 
 
 def test_two_optimizers_share_nothing():
-    tx, rngs = asp.decorate(optax.sgd(0.1)), nnx.Rngs(0)
-    models = nn.Linear(8, 4, rngs=rngs), nn.Sequential(nn.Conv2D(8, 4, 1, rngs=rngs))
+    tx = asp.decorate(optax.sgd(0.1))
+    models = (
+        filled(lambda: nn.Linear(8, 4, rngs=nnx.Rngs(0))),
+        filled(lambda: nn.Sequential(nn.Conv2D(8, 4, 1, rngs=nnx.Rngs(0)))),
+    )
     optimizers = [nnx.Optimizer(model, tx, wrt=nnx.Param) for model in models]
     for model, optimizer, path, axis in zip(
         models, optimizers, ("weight", "0.weight"), (0, 1), strict=True
@@ -118,5 +118,5 @@ def test_inject_hyperparams_needs_a_static_pattern():
     with pytest.raises(TypeError, match=r"static_args=\('n', 'm'\)"):
         optax.inject_hyperparams(asp.sparsify)(start_step=1).init(params)
     tx = optax.inject_hyperparams(asp.sparsify, static_args=("n", "m"))(start_step=1)
-    path, _ = trajectory(tx, params, {"kernel": jnp.zeros((2, 4, 4))})
+    path, _ = trajectory(tx, params, {"kernel": np.zeros((2, 4, 4))})
     assert [asp.calculate_density(weight) for weight in path["kernel"]] == [1, 0.5]

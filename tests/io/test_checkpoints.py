@@ -18,6 +18,7 @@ from paddlejax import asp, nn, optimizer
 from paddlejax.io import Checkpoints
 from paddlejax.io._checkpoints import files as checkpoint_files
 from paddlejax.io._checkpoints import snapshots
+from tests.support.compiled import filled
 from tests.support.helpers import normal
 
 TX = optimizer.master_weights(
@@ -52,8 +53,11 @@ def test_with_no_checkpoint_the_state_comes_back_and_nothing_is_made(tmp_path):
 
 
 def test_a_model_its_optimizer_and_key_carry_on_exactly_despite_donation(tmp_path):
+    layer = filled(lambda: nn.Linear(8, 4, dtype=jnp.bfloat16, rngs=nnx.Rngs(0)))
+
+    @jax.jit
     def fresh():
-        model = nn.Linear(8, 4, dtype=jnp.bfloat16, rngs=nnx.Rngs(0))
+        model = jax.tree.map(jnp.copy, layer)
         return model, nnx.Optimizer(model, TX, wrt=nnx.Param), jax.random.key(1)
 
     @jax.jit(donate_argnums=0)

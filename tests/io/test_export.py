@@ -7,11 +7,14 @@ import numpy as np
 import pytest
 import safetensors.numpy
 from flax import nnx
+from jax._src import xla_bridge
 
+import kernels_pallas
 from paddlejax import io, nn
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.io._state.state_dict import STORED
 from tests.support import store
+from tests.support.compiled import filled
 from tests.support.helpers import normal, run_python
 
 Pair = collections.namedtuple("Pair", "logits mean")
@@ -79,6 +82,36 @@ def test_containers_free_axes_and_transformations(tmp_path):
     )
 
 
+@pytest.fixture
+def no_back_end_named_cpu(monkeypatch):
+    """As under `JAX_PLATFORMS=cuda`, there is a default back end, and asking for "cpu" fails."""
+    find = xla_bridge._get_backend_uncached
+
+    def find_any_other(platform=None):
+        if platform == "cpu":
+            raise RuntimeError("Unknown backend cpu")
+        return find(platform)
+
+    monkeypatch.setattr(xla_bridge, "_get_backend_uncached", find_any_other)
+    xla_bridge.get_backend.cache_clear()
+    with pytest.raises(RuntimeError, match="Unknown backend"), jax.default_device("cpu"):
+        jax.local_devices(backend=jax.config.jax_default_device)
+
+
+@pytest.mark.usefixtures("no_back_end_named_cpu")
+@pytest.mark.parametrize("shapes", [None, [None]], ids=["any batch", "fixed"])
+def test_export_and_summary_need_no_cpu_back_end(tmp_path, shapes):
+    def build(rngs):
+        image = nn.Conv2D(2, 4, 3, rngs=rngs), nn.MaxPool2D(2), nn.Flatten()
+        softmax = Calls(lambda x: kernels_pallas.masked_softmax(x, np.arange(4) < 3))
+        return nn.Sequential(*image, nn.LayerNorm(4), softmax)
+
+    model, images = filled(lambda: build(nnx.Rngs(0))), normal(3, 2, 4, 4)
+    assert io.summary(model, images).flops == 2 * (3 * 2 * 2) * (4 * 2 * 3 * 3)
+    io.export_model(model, tmp_path / "model.export", images, shapes=shapes)
+    assert set(io.state_dict(model)) < set(safetensors.numpy.load_file(tmp_path / "model.export"))
+
+
 def test_mistakes_are_named(tmp_path):
     path = tmp_path / "model"
     with pytest.raises(TypeError, match="an example"):
@@ -87,7 +120,8 @@ def test_mistakes_are_named(tmp_path):
         io.export_model(Calls(lambda x: {1}), path, np.ones(1))
     assert not path.exists()
 
-    io.export_model(nn.Linear(2, 1, dtype=jnp.bfloat16, rngs=nnx.Rngs(0)), path, np.ones((1, 2)))
+    layer = filled(lambda: nn.Linear(2, 1, dtype=jnp.bfloat16, rngs=nnx.Rngs(0)))
+    io.export_model(layer, path, np.ones((1, 2)))
     with pytest.raises(ValueError, match=r"takes float32\[batch, 2\], .* on float32\[1, 3\]"):
         io.load_exported(path)(np.ones((1, 3)))
     path.write_bytes(path.read_bytes()[:-5])

@@ -9,6 +9,7 @@ from flax import nnx
 from paddlejax import asp, io, nn, optimizer
 from tests.io.test_load import TABLE
 from tests.support.carry_on import carry_on
+from tests.support.compiled import filled
 
 NAMES = {"a.kernel": "linear_0.w_0", "b.kernel": "linear_1.w_0"}
 WEIGHT = np.arange(1, 5, dtype=np.float32).reshape(4, 1)
@@ -20,7 +21,7 @@ MASK = {"linear_0.w_0.asp_mask": np.float32([[1], [1], [0], [0]])}
 def stepped(tx, pdopt, **options):
     state = io.set_optimizer_state(tx.init(PARAMS), pdopt, NAMES, **options)
     updates, _ = jax.jit(tx.update)(jax.tree.map(np.zeros_like, PARAMS), state, PARAMS)
-    return [updates[name]["kernel"].ravel().tolist() for name in "ab"]
+    return [np.ravel(updates[name]["kernel"].tolist()).tolist() for name in "ab"]
 
 
 def test_a_run_follows_paddle_s_next_steps_and_writes_paddle_s_keys(recorded):
@@ -67,7 +68,7 @@ def test_a_run_that_paddle_had_not_pruned_is_pruned_here():
 
 class Model(nnx.Module):
     def __init__(self, dtype):
-        self.fc = nn.Linear(8, 4, dtype=dtype, rngs=nnx.Rngs(0))
+        self.fc = filled(lambda: nn.Linear(8, 4, dtype=dtype, rngs=nnx.Rngs(0)))
 
 
 def test_master_weights_go_both_ways(samples):

@@ -5,10 +5,14 @@ import pytest
 from flax import nnx
 
 from paddlejax import io, nn
+from tests.support.compiled import filled
 
 
 def model(seed, dtype=jnp.float32):
-    return nn.Sequential(nn.Linear(3, 2, dtype=dtype, rngs=nnx.Rngs(seed)), nn.BatchNorm2D(2))
+    def build():
+        return nn.Sequential(nn.Linear(3, 2, dtype=dtype, rngs=nnx.Rngs(0)), nn.BatchNorm2D(2))
+
+    return filled(build, seed)
 
 
 def test_round_trip_shares_no_memory():
@@ -66,14 +70,14 @@ def test_values_that_the_model_s_dtype_cannot_hold_are_refused():
 
 
 class Tied(nnx.Module):
-    def __init__(self, seed):
-        self.a = nn.Sequential(nn.Linear(2, 2, bias_attr=False, rngs=nnx.Rngs(seed)))
-        self.b = nn.Sequential(self.a[0], nn.GRU(2, 2, rngs=nnx.Rngs(seed)))
+    def __init__(self):
+        self.a = nn.Sequential(nn.Linear(2, 2, bias_attr=False, rngs=nnx.Rngs(0)))
+        self.b = nn.Sequential(self.a[0], nn.GRU(2, 2, rngs=nnx.Rngs(0)))
         self.c, self.weight = self.b, self.a[0].weight
 
 
 def test_every_place_of_a_shared_weight_has_a_key():
-    state = io.state_dict(Tied(0))
+    state = io.state_dict(filled(Tied))
     places = ("a.0.weight", "b.0.weight", "c.0.weight", "weight")
     rnn = [f"{kind}_{to}" for kind in ("weight", "bias") for to in ("ih", "hh")]
     spellings = [*(f"{name}_l0" for name in rnn), *(f"0.cell.{name}" for name in rnn)]
@@ -82,7 +86,7 @@ def test_every_place_of_a_shared_weight_has_a_key():
 
 
 def test_one_key_of_a_shared_weight_is_enough_and_all_must_agree():
-    state, target = io.state_dict(Tied(0)), Tied(1)
+    state, target = io.state_dict(filled(Tied)), filled(Tied, 1)
     fewer = {
         key: value for key, value in state.items() if key.startswith("c.") and "_l0" not in key
     }

@@ -3,6 +3,7 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import io, models, nn
+from tests.support.compiled import filled
 
 
 def summarise(build, *shape):
@@ -38,7 +39,7 @@ def test_loops_and_attention_are_counted():
 def test_shared_idle_and_flax_layers_leave_the_model_as_it_was():
     class Model(nnx.Module):
         def __init__(self):
-            self.first = self.second = nnx.Linear(2, 2, rngs=nnx.Rngs(0))
+            self.first = self.second = filled(lambda: nnx.Linear(2, 2, rngs=nnx.Rngs(0)))
             self.idle = nn.BatchNorm2D(2)
 
         def __call__(self, x):

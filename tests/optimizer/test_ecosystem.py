@@ -1,5 +1,7 @@
 """The three transforms together, in each framework and wrapper."""
 
+import functools
+
 import chex
 import equinox
 import jax
@@ -14,49 +16,47 @@ from flax.training.train_state import TrainState
 from paddlejax import asp, io, nn, optimizer
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
-from tests.support import store
-from tests.support.helpers import last, normal, run_python, trajectory
+from tests.optimizer.small_run import GRADS, START, chained, steps
+from tests.support import compiled, store
+from tests.support.helpers import last, run_python, trajectory
 
 PADDLE = store.load("paddle_transforms")["sparse_training"]
-START = {"kernel": normal(8, 4), "bias": normal(4, seed=1)}
-GRADS = {"kernel": normal(6, 8, 4, seed=2), "bias": normal(6, 4, seed=3)}
+CHAINED = chained()
 
 
-def chained(rate=0.125, start_step=2, **sparsify_options):
-    return optax.chain(
-        optimizer.momentum(rate, 0.5, weight_decay=0.25, decay_mask={"bias": False}),
-        asp.sparsify(start_step=start_step, **sparsify_options),
-        optimizer.model_average(0.5, min_average_window=2, max_average_window=4),
-    )
-
-
-def outcome(tx, params=START, grads=GRADS):
+def traced_outcome(tx, params=START, grads=GRADS):
     path, state = trajectory(tx, params, grads)
     return last(path), optimizer.averaged_params(state, last(path))
 
 
+outcome = jax.jit(traced_outcome, static_argnums=0)
+
+
+@functools.cache
+def with_dicts():
+    return jax.device_get(outcome(CHAINED))
+
+
 def assert_as_with_dicts(params, averaged):
     found = [
-        [jnp.ravel(x) for _, x in sorted(leaves_by_path(t).items())] for t in (params, averaged)
+        [np.ravel(x) for _, x in sorted(leaves_by_path(t).items())] for t in (params, averaged)
     ]
-    expected = [[tree["bias"], tree["kernel"].ravel()] for tree in outcome(chained())]
+    expected = [[tree["bias"], tree["kernel"].ravel()] for tree in with_dicts()]
     chex.assert_trees_all_close(found, expected, rtol=0, atol=1e-6)
-
-
-def steps():
-    return [jax.tree.map(lambda g, i=i: g[i], GRADS) for i in range(6)]
 
 
 @pytest.mark.parametrize("algo", PADDLE)
 def test_sparse_averaged_training_follows_paddle(algo):
-    run, rngs = PADDLE[algo], nnx.Rngs(0)
-    model = nn.Sequential(
-        nn.Conv2D(3, 8, 3, rngs=rngs),
-        nn.ReLU(),
-        nn.Conv2D(8, 4, 2, rngs=rngs),
-        nn.Flatten(),
-        nn.Linear(16, 4, rngs=rngs),
-    )
+    def build(rngs):
+        return nn.Sequential(
+            nn.Conv2D(3, 8, 3, rngs=rngs),
+            nn.ReLU(),
+            nn.Conv2D(8, 4, 2, rngs=rngs),
+            nn.Flatten(),
+            nn.Linear(16, 4, rngs=rngs),
+        )
+
+    run, model = PADDLE[algo], nnx.eval_shape(lambda: build(nnx.Rngs(0)))
     io.set_state_dict(model, run["start"])
     model, _ = asp.prune_model(model, mask_algo=algo)
     tx = optax.chain(
@@ -90,7 +90,7 @@ def test_linen(boxed):
 
 
 def test_equinox():
-    layer = equinox.nn.Linear(8, 4, key=jax.random.key(0))
+    layer = jax.eval_shape(lambda: equinox.nn.Linear(8, 4, key=jax.random.key(0)))
 
     def wrap(tree):
         return equinox.tree_at(lambda m: (m.weight, m.bias), layer, (tree["kernel"], tree["bias"]))
@@ -100,10 +100,11 @@ def test_equinox():
 
 def test_nnx_across_an_orbax_restore(tmp_path):
     def fresh():
-        model = nn.Linear(8, 4, rngs=nnx.Rngs(0))
+        model = nnx.eval_shape(lambda: nn.Linear(8, 4, rngs=nnx.Rngs(0)))
         io.set_state_dict(model, {"weight": START["kernel"], "bias": START["bias"]})
-        return model, nnx.Optimizer(model, optimizer.master_weights(chained()), wrt=nnx.Param)
+        return model, nnx.Optimizer(model, tx, wrt=nnx.Param)
 
+    tx, update = optimizer.master_weights(chained()), nnx.jit(nnx.Optimizer.update)
     model, trainer = fresh()
     for i, grads in enumerate(steps()):
         if i == 3:
@@ -113,7 +114,8 @@ def test_nnx_across_an_orbax_restore(tmp_path):
                 model, trainer = fresh()
                 restored = checkpointer.restore(tmp_path / "saved", nnx.state((model, trainer)))
             nnx.update((model, trainer), restored)
-        trainer.update(
+        update(
+            trainer,
             model,
             nnx.State({"weight": nnx.Param(grads["kernel"]), "bias": nnx.Param(grads["bias"])}),
         )
@@ -122,9 +124,9 @@ def test_nnx_across_an_orbax_restore(tmp_path):
 
 def test_dicts_across_an_orbax_restore(tmp_path):
     tx = chained()
-    path, state = trajectory(tx, START, jax.tree.map(lambda g: g[:5], GRADS))
+    path, state = compiled.trajectory(tx, START, jax.tree.map(lambda g: g[:5], GRADS))
     with ocp.StandardCheckpointer() as checkpointer:
-        checkpointer.save(tmp_path / "saved", state)
+        checkpointer.save(tmp_path / "saved", jax.device_put(state))
         checkpointer.wait_until_finished()
         state = checkpointer.restore(tmp_path / "saved", tx.init(START))
         untyped = checkpointer.restore(tmp_path / "saved")
@@ -149,7 +151,7 @@ def test_inject_hyperparams():
     tx = optax.inject_hyperparams(lambda rate, start: chained(rate, start))(
         optax.constant_schedule(0.125), 2
     )
-    assert_as_with_dicts(*jax.jit(lambda: outcome(tx))())
+    assert_as_with_dicts(*outcome(tx))
 
 
 def test_partition():
@@ -158,20 +160,19 @@ def test_partition():
 
 
 def test_vmap():
-    both = jax.vmap(lambda rate, start: outcome(chained(rate, start)))(
-        jnp.array([1, 0.125]), jnp.array([0, 2])
-    )
-    assert_as_with_dicts(*last(both))
+    run = jax.jit(jax.vmap(lambda rate, start: traced_outcome(chained(rate, start))))
+    assert_as_with_dicts(*last(jax.device_get(run(np.array([1, 0.125]), np.array([0, 2])))))
 
 
 def test_the_gradient_through_training_matches_finite_differences():
+    @jax.jit
     def loss(rate):
         wide = jax.tree.map(lambda x: jnp.tile(x, 8).astype(rate.dtype), (START, GRADS))
-        return sum(jnp.sum(leaf**2) for leaf in outcome(chained(rate), *wide)[1].values())
+        return sum(jnp.sum(leaf**2) for leaf in traced_outcome(chained(rate), *wide)[1].values())
 
     with jax.enable_x64():
-        slope = (loss(jnp.float64(0.125 + 1e-6)) - loss(jnp.float64(0.125 - 1e-6))) / 2e-6
-    assert jax.grad(loss)(jnp.float32(0.125)) == pytest.approx(float(slope), rel=1e-4)
+        slope = (loss(np.float64(0.125 + 1e-6)) - loss(np.float64(0.125 - 1e-6))) / 2e-6
+    assert jax.jit(jax.grad(loss))(np.float32(0.125)) == pytest.approx(float(slope), rel=1e-4)
 
 
 @pytest.mark.parametrize("dtype", [jnp.float32, jnp.bfloat16])
@@ -190,9 +191,7 @@ def test_fresh_state_can_be_donated_and_keeps_its_types(dtype):
         carry = step(carry, grads)
     assert params["kernel"].is_deleted()
     assert jax.tree.map(jax.typeof, carry) == types
-    wide = outcome(
-        chained(), jax.tree.map(lambda x: jnp.array(x, dtype).astype(jnp.float32), START)
-    )
+    wide = outcome(CHAINED, jax.tree.map(lambda x: x.astype(dtype).astype(np.float32), START))
     found = carry[0], optimizer.averaged_params(carry[1], carry[0])
     chex.assert_trees_all_close(found, jax.tree.map(lambda x: x.astype(dtype), wide), atol=1e-6)
 
@@ -203,19 +202,21 @@ def test_state_is_sharded_like_its_parameter():
         import chex, jax, jax.numpy as jnp, optax
         from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
         from paddlejax import optimizer
-        from tests.optimizer.test_ecosystem import START, chained, steps
+        from tests.optimizer.small_run import START, chained, steps
+
+        jax.config.update("jax_disable_most_optimizations", True)
 
         def train(place, algo):
             tx = optimizer.master_weights(chained(mask_algo=algo))
             params = place(jax.tree.map(jnp.bfloat16, START))
-            state = jax.jit(tx.init)(params)
+            state, update = jax.jit(tx.init)(params), jax.jit(tx.update)
             for grads in [*steps(), None]:
                 for leaf in jax.tree.leaves(state):
                     if leaf.ndim == 2:
                         assert leaf.sharding.is_equivalent_to(params["kernel"].sharding, 2)
                 if grads:
-                    updates, state = jax.jit(tx.update)(place(grads), state, params)
-                    params = optax.apply_updates(params, updates)
+                    updates, state = update(place(grads), state, params)
+                    params = jax.jit(optax.apply_updates)(params, updates)
             return jax.device_get(optimizer.averaged_params(state, params))
 
         for algo in ("mask_1d", "mask_2d_best"):

@@ -6,12 +6,13 @@ import optax
 import pytest
 
 from paddlejax.optimizer import master_weights, momentum
-from tests.support.helpers import normal, trajectory
+from tests.support.compiled import trajectory
+from tests.support.helpers import normal
 
 
 def test_steps_too_small_for_bfloat16_add_up():
     tx = momentum(2.0**-14, 0.5, multi_precision=True)
-    path, state = trajectory(tx, jnp.ones((), jnp.bfloat16), jnp.ones(256, jnp.bfloat16))
+    path, state = trajectory(tx, np.ones((), jnp.bfloat16), np.ones(256, jnp.bfloat16))
     assert state.master == pytest.approx(0.96887207, abs=1e-7)
     assert path[-1] == 0.96875
 
@@ -20,7 +21,7 @@ def test_steps_too_small_for_bfloat16_add_up():
 @pytest.mark.parametrize("scale", [1.0, 1e-6], ids=["normal", "float16-subnormal"])
 @pytest.mark.parametrize("make", [lambda lr: momentum(lr, weight_decay=0.1), optax.adam])
 def test_parameters_are_a_float32_run_rounded(dtype, scale, make):
-    start, grads = jnp.asarray(scale * normal(64), dtype), jnp.asarray(normal(30, 64), dtype)
+    start, grads = (scale * normal(64)).astype(dtype), normal(30, 64).astype(dtype)
     tx = make(scale * 1e-3)
     wide, _ = trajectory(tx, start.astype(jnp.float32), grads.astype(jnp.float32))
     narrow, state = trajectory(master_weights(tx), start, grads)

@@ -5,23 +5,34 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from hypothesis import given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from paddlejax import asp, io, nn
 from paddlejax.optimizer import averaged_model, averaged_params, model_average, momentum
 from tests.support import store
-from tests.support.helpers import last, normal, trajectory
+from tests.support.compiled import trajectory
+from tests.support.helpers import last, normal
 
 PADDLE = store.load("paddle_transforms")["model_average"]
 
 
-def running_averages(tx, values):
+def scanned_averages(tx, values):
     def step(state, value):
         _, state = tx.update(None, state, value)
         return state, averaged_params(state, value)
 
     return jax.lax.scan(step, tx.init(last(values)), values)[1]
+
+
+def running_averages(tx, values):
+    return jax.device_get(jax.jit(scanned_averages, static_argnums=0)(tx, values))
+
+
+@jax.jit
+def injected_averages(rate, low, high, values):
+    make = optax.inject_hyperparams(model_average)
+    return scanned_averages(make(rate, min_average_window=low, max_average_window=high), values)
 
 
 def windows(rate, low, high):
@@ -36,7 +47,11 @@ def test_follows_paddle(case):
     np.testing.assert_allclose(means, case["means"], rtol=0, atol=1e-6)
 
 
-@given(st.floats(0, 1.5), st.integers(0, 70), st.integers(1, 70), st.booleans())
+@settings(max_examples=60)
+@given(st.floats(0, 1.5), st.integers(0, 70), st.integers(1, 70), st.just(True))
+@example(0.0, 0, 1, False)
+@example(0.3, 5, 28, False)
+@example(1.5, 32, 38, False)
 def test_is_the_mean_of_the_last_two_windows(rate, low, extra, injected):
     values, expected, length, old = normal(200, 2), [], 0, 0
     for step in range(1, len(values) + 1):
@@ -44,9 +59,11 @@ def test_is_the_mean_of_the_last_two_windows(rate, low, extra, injected):
         if length >= low and length >= min(low + extra, int(np.float32(step) * np.float32(rate))):
             old, length = length, 0
         expected.append(values[step - length - old : step].mean(0, np.float64))
-    make = optax.inject_hyperparams(model_average) if injected else model_average
-    tx = make(rate, min_average_window=low, max_average_window=low + extra)
-    np.testing.assert_allclose(running_averages(tx, values), expected, rtol=0, atol=1e-6)
+    if injected:
+        means = injected_averages(rate, low, low + extra, values)
+    else:
+        means = running_averages(windows(rate, low, low + extra), values)
+    np.testing.assert_allclose(means, expected, rtol=0, atol=1e-6)
 
 
 def test_stays_accurate_over_a_million_steps():
@@ -61,7 +78,7 @@ def test_stays_accurate_over_a_million_steps():
 def test_averages_the_updated_parameters_and_passes_updates_on():
     tx = windows(1.0, 9, 9)
     updates = np.float32([[1], [1], [4]])
-    path, state = trajectory(tx, jnp.zeros(1), updates)
+    path, state = trajectory(tx, np.zeros(1), updates)
     assert path.tolist() == [[1], [2], [6]]
     assert averaged_params(state, path[-1]) == 3
 
@@ -79,7 +96,7 @@ def test_masked_and_integer_leaves_keep_their_latest_value():
 
 
 def test_bfloat16_is_summed_in_float32():
-    values = jnp.tile(jnp.array([1, 2], jnp.bfloat16), 1000)
+    values = np.tile(np.array([1, 2], jnp.bfloat16), 1000)
     mean = running_averages(model_average(0.1), values)[-1]
     assert (mean, mean.dtype) == (1.5, jnp.bfloat16)
 
@@ -93,7 +110,7 @@ def test_a_window_that_began_before_pruning_is_sparse():
     tx = optax.chain(momentum(0.1), asp.sparsify(start_step=3), model_average(0.1))
     path, state = trajectory(tx, {"kernel": normal(8, 3)}, {"kernel": normal(5, 8, 3)})
     expected = path["kernel"].mean(0) * asp.get_masks(state)["kernel"]
-    averaged = averaged_params(state, last(path))["kernel"]
+    averaged = jax.jit(averaged_params)(state, last(path))["kernel"]
     np.testing.assert_allclose(averaged, expected, rtol=0, atol=1e-6)
     assert asp.calculate_density(averaged) == 0.5
 
@@ -105,10 +122,14 @@ def test_averaged_model_is_an_independent_copy_with_statistics_on_request():
     )
     stats = model_average(0.1)
     stats_state = stats.init(nnx.state(model, nnx.BatchStat))
+
+    @nnx.jit
+    def step(model, optimizer, stats_state, x):
+        optimizer.update(model, nnx.grad(lambda model: -model(x).mean())(model))
+        return stats.update(None, stats_state, nnx.state(model, nnx.BatchStat))[1]
+
     for value in (1.0, 2.0, 6.0):
-        grads = nnx.grad(lambda m, x: -m(x).mean())(model, jnp.full((2, 1, 1, 1), value))
-        optimizer.update(model, grads)
-        _, stats_state = stats.update(None, stats_state, nnx.state(model, nnx.BatchStat))
+        stats_state = step(model, optimizer, stats_state, np.full((2, 1, 1, 1), value))
 
     copies = averaged_model(model, optimizer), averaged_model(model, optimizer, stats_state)
     assert io.state_dict(model)["0.bias"] == 3

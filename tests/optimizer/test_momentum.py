@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paddlejax.optimizer import momentum
-from tests.support import store
-from tests.support.helpers import normal, trajectory
+from tests.support import helpers, store
+from tests.support.compiled import trajectory
+from tests.support.helpers import normal
 
 PADDLE, TORCH = store.load("paddle_transforms")["momentum"], store.load("torch_sgd")
 OURS = {
@@ -67,8 +68,8 @@ def test_follows_the_float64_recurrence(mu, l1, l2, dampening, rescale, nesterov
 @pytest.mark.parametrize("grad_dtype", [jnp.float32, jnp.bfloat16])
 @pytest.mark.parametrize("wrap", [lambda tx: tx, lambda tx: optax.apply_if_finite(tx, 1)])
 def test_bfloat16_parameters_keep_a_float32_velocity(grad_dtype, wrap):
-    params = jnp.array([1, 2], jnp.bfloat16)
-    path, state = trajectory(wrap(momentum(0.125, 0.5)), params, jnp.ones((4, 2), grad_dtype))
+    params = np.array([1, 2], jnp.bfloat16)
+    path, state = trajectory(wrap(momentum(0.125, 0.5)), params, np.ones((4, 2), grad_dtype))
     assert path[-1].tolist() == [0.234375, 1.234375]
     assert optax.tree.get(state, "velocity").dtype == jnp.float32
 
@@ -80,7 +81,9 @@ def test_narrow_gradients_do_not_round_a_wide_parameter_s_update():
 
 def test_a_traced_option_out_of_range_gives_nan():
     assert jnp.isnan(
-        jax.jit(lambda rate: trajectory(momentum(rate), jnp.zeros(()), jnp.ones(1))[0])(-1.0)
+        jax.jit(lambda rate: helpers.trajectory(momentum(rate), jnp.zeros(()), jnp.ones(1))[0])(
+            -1.0
+        )
     )
 
 
@@ -120,7 +123,7 @@ def test_a_momentum_that_inject_hyperparams_rounded_is_reported():
     with pytest.warns(UserWarning, match="hyperparam_dtype"):
         optax.inject_hyperparams(momentum)(0.1, 0.9).init(params)
     tx = optax.inject_hyperparams(momentum, hyperparam_dtype=jnp.float32)(0.1, 0.999)
-    _, state = trajectory(tx, params, jnp.ones(2, jnp.bfloat16))
+    _, state = trajectory(tx, params, np.ones(2, jnp.bfloat16))
     assert state.inner_state.velocity == pytest.approx(1.999, abs=1e-6)
 
 

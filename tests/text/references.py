@@ -97,6 +97,43 @@ def answers(emissions, transition, labels, mask):
     return result
 
 
+def small_answers(emissions, transition, labels, mask):
+    """All but the paths, with float64's relative accuracy even where they are close to 0.
+
+    Every path is weighed against the labels' path, so the weight of all the others is `rest`, and
+    the loss is `log1p(rest)`. That overflows unless the labels are likely.
+    """
+    emissions, transition = np.asarray(emissions, float), np.asarray(transition, float)
+    tags = transition.shape[1]
+    loss, marginals, slope = np.zeros(len(mask)), *np.zeros((2, *emissions.shape))
+    counts = np.zeros_like(transition)
+    for row in np.flatnonzero(mask.any(1)):
+        scores, path = emissions[row, mask[row]], labels[row, mask[row]]
+        scores[[0]] += transition[0]
+        scores[[-1]] += transition[1]
+        is_label = np.eye(tags, dtype=bool)[path]
+        factors = np.exp(scores - scores[is_label][:, None])
+        steps = np.exp(transition[2:] - transition[2:][path[:-1], path[1:], None, None])
+        steps *= factors[1:, None]
+        others, betas = [factors[0] * ~is_label[0]], [np.ones(tags)]
+        for t, step in enumerate(steps):
+            others.append(others[-1] @ step + step[path[t]] * ~is_label[t + 1])
+            betas.append(steps[-1 - t] @ betas[-1])
+        alphas, betas, rest = others + is_label * 1.0, np.array(betas[::-1]), others[-1].sum()
+        loss[row], marginals[row, mask[row]] = np.log1p(rest), alphas * betas / (1 + rest)
+        slopes = slope[row, mask[row]] = _less_one(marginals[row, mask[row]], is_label)
+        pairs = alphas[:-1, :, None] * steps * betas[1:, None] / (1 + rest)
+        is_step = is_label[:-1, :, None] & is_label[1:, None]
+        counts += np.vstack([slopes[0], slopes[-1], _less_one(pairs, is_step).sum(0)])
+    return Answers(loss, slope, counts, marginals, None)
+
+
+def _less_one(probabilities, is_label):
+    """`probabilities - is_label`, for one distribution at each index of the first axis."""
+    rest = (probabilities * ~is_label).sum(tuple(range(1, is_label.ndim)), keepdims=True)
+    return np.where(is_label, -rest, probabilities)
+
+
 _CHUNK = {
     "IOB": r"B(.)(I\1)*",
     "IOE": r"E.|I(.)(I\1)*E\1",

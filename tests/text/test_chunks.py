@@ -146,6 +146,7 @@ def test_sharded_and_host_arrays_mix_on_an_explicit_mesh():
         import jax, numpy as np
         from paddlejax import text
 
+        jax.config.update("jax_disable_most_optimizations", True)
         mesh = jax.make_mesh((2,), ("data",), (jax.sharding.AxisType.Explicit,))
         host = np.array([[0, 1, 2, 0], [0, 2, 0, 1]]), np.array([[0, 1, 2, 0], [2, 2, 0, 1]])
         host += (np.array([4, 3]),)

@@ -7,48 +7,28 @@ from numpy.testing import assert_allclose, assert_array_equal
 from paddlejax import text
 from paddlejax.text._chain import make_chain
 from paddlejax.text._scaled import scaled_posterior
+from tests.distribution.compiling import quick_jit
 from tests.support import store
 from tests.support.helpers import run_python
 from tests.text import references
+from tests.text.crf_cases import SHAPE, case, results
 
-BATCH, TIME, TAGS = SHAPE = 8, 5, 3
+BATCH, TIME, TAGS = SHAPE
+LONG, MANY_TAGS = (3, 20_000, 3), (16, 32, 37)
 LOWEST = np.finfo(np.float32).min
 
-
-@jax.jit
-def everything(emissions, transition, labels, mask):
-    loss, pullback = jax.vjp(
-        lambda *scores: text.linear_chain_crf(*scores, labels, mask=mask), emissions, transition
-    )
-    return references.Answers(
-        loss,
-        *pullback(jnp.ones_like(loss)),
-        text.crf_marginals(emissions, transition, mask=mask),
-        text.crf_decoding(emissions, transition, mask=mask),
-    )
+# Accuracy is tested on the code that users get, at these three shapes. The rest compiles quickly.
+everything, quickly = jax.jit(results), quick_jit(results)
 
 
-@jax.jit
+@quick_jit
 def is_fast(emissions, transition, labels, mask):
     return scaled_posterior(make_chain(emissions, transition, None, mask)[0], labels * mask)[1]
 
 
-def case(seed, shape=SHAPE):
-    """With a full row, an empty row, holes, and rubbish in the padding."""
-    random = np.random.default_rng(seed)
-    emissions = random.standard_normal(shape).astype(np.float32)
-    transition = random.standard_normal((shape[2] + 2, shape[2])).astype(np.float32)
-    mask = random.random(shape[:2]) < 0.7
-    mask[0], mask[1] = True, False
-    rubbish = random.choice([-100, -1, shape[2], 2**31 - 1], shape[:2])
-    labels = np.where(mask, random.integers(shape[2], size=shape[:2]), rubbish)
-    emissions[~mask] = random.choice([np.nan, np.inf, -np.inf, 1e38], ((~mask).sum(), 1))
-    return emissions, transition, labels, mask
-
-
-def check(emissions, transition, labels, mask, tolerance=3e-6):
+def check(emissions, transition, labels, mask, tolerance=3e-6, run=everything):
     inputs = np.float32(emissions), np.float32(transition), labels, mask
-    found, expected = everything(*inputs), references.answers(*inputs)
+    found, expected = jax.device_get(run(*inputs)), references.answers(*inputs)
     for name, ours, theirs in zip(found._fields, found, expected, strict=True):
         with np.errstate(over="ignore"):
             theirs = np.float32(theirs)
@@ -163,9 +143,12 @@ def test_a_bad_value_spoils_its_own_row_only(value):
         assert_array_equal(getattr(found, name)[1:], np.asarray(getattr(clean, name))[1:])
 
 
-@pytest.mark.parametrize("kind", ["ordinary", "confident", "huge", "drifting"])
-def test_long_sequences_equal_float64(kind):
-    emissions, transition, labels, mask = case(0, (3, 20_000, 3))
+@pytest.mark.parametrize(
+    ("kind", "seed"),
+    [("ordinary", 0), ("ordinary", 1), ("confident", 0), ("huge", 0), ("drifting", 0)],
+)
+def test_long_sequences_equal_float64(kind, seed):
+    emissions, transition, labels, mask = case(seed, LONG)
     emissions[~mask], labels = 0, labels * mask
     if kind == "confident":
         emissions += 14 * np.eye(3, dtype=np.float32)[labels]
@@ -185,25 +168,68 @@ def test_long_sequences_equal_float64(kind):
     assert_array_equal(found.paths, expected.paths)
 
 
-@pytest.mark.parametrize("tags", [37, 90])
-def test_many_tags_equal_float64_beside_rows_that_fail(tags):
+@pytest.mark.parametrize("form", ["scaled", "log space"])
+@pytest.mark.parametrize(
+    ("shape", "seed", "lead"), [(LONG, 1, 14), (LONG, 2, 22), (MANY_TAGS, 3, 25), (SHAPE, 4, 20)]
+)
+def test_a_confident_model_s_small_loss_and_gradients_keep_their_digits(shape, seed, lead, form):
+    emissions, transition, labels, mask = case(seed, shape)
+    emissions[~mask], labels = 0, labels * mask
+    emissions += lead * np.eye(shape[2], dtype=np.float32)[labels]
+    if form == "log space":  # Start scores that underflow, and emissions that make up for them.
+        rows, firsts = np.arange(len(mask)), mask.argmax(1)
+        labels[rows, firsts], transition[0, 0] = 0, -200
+        emissions[rows, firsts, 0] = 200 + lead
+        emissions[rows, firsts, 1:] = 0
+    inputs = emissions, transition, labels, mask
+    assert (is_fast(*inputs) == (form == "scaled"))[mask.any(1)].all()
+    found, expected = everything(*inputs), references.small_answers(*inputs)
+    assert_allclose(found.loss, expected.loss, 3e-6)
+    assert_allclose(found.marginals, expected.marginals, 1e-5)
+    assert_allclose(found.emission_gradient, expected.emission_gradient, 1e-5)
+    largest = abs(expected.transition_gradient).max()
+    assert_allclose(found.transition_gradient, expected.transition_gradient, 0, 3e-6 * largest)
+
+
+@pytest.mark.parametrize("gap", [60, 75, 80, 84, 87, 90, 120])
+def test_labels_that_underflow_have_the_right_loss(gap):
+    emissions, transition, labels, mask = case(0)
+    emissions[..., 0] -= gap
+    assert is_fast(emissions, transition, labels * 0, mask).all()
+    check(emissions, transition, labels * 0, mask)
+    emissions, transition, *_ = case(0)
+    transition[2, 0] -= gap
+    check(emissions, transition, labels * 0, mask)
+
+
+def test_the_only_allowed_path_has_a_loss_of_exactly_zero():
+    emissions, transition, labels, mask = case(0)
+    emissions[labels[..., None] != np.arange(TAGS)] = -np.inf
+    found = jax.device_get(everything(emissions, transition, labels, mask))
+    assert not found.loss.any()
+    assert not found.emission_gradient.any()
+    assert_allclose(found.transition_gradient, 0, atol=1e-30)
+
+
+@pytest.mark.parametrize(("tags", "run"), [(37, everything), (90, quickly)], ids=["37", "90"])
+def test_many_tags_equal_float64_beside_rows_that_fail(tags, run):
     emissions, transition, labels, mask = case(0, (16, 32, tags))
     transition = sometimes(-np.inf, transition, 0, 0.02)
     emissions[3, mask[3]] *= 100
     emissions[0, 9] = -np.inf
-    check(emissions, transition, labels, mask, 1e-5)
+    check(emissions, transition, labels, mask, 1e-5, run)
     emissions[0, 9, 1:] = 0
     emissions[0, 9, 5] = np.nan
-    found = everything(emissions, transition, labels, mask)
+    found = jax.device_get(run(emissions, transition, labels, mask))
     assert np.isnan(found.loss[0])
     assert (found.paths[0] == -1).all()
 
 
 def test_one_tag_and_one_token():
-    check(*case(0, (3, 1, 1)))
+    check(*case(0, (3, 1, 1)), run=quickly)
 
 
-@jax.jit
+@quick_jit
 def as_paddle(emissions, transition, labels, lengths):
     loss, pullback = jax.vjp(
         lambda *scores: text.linear_chain_crf(*scores, labels, lengths), emissions, transition
@@ -241,7 +267,7 @@ def test_empty_rows_bad_lengths_and_rows_without_a_path():
 @pytest.mark.parametrize("shape", [(0, 4, 3), (2, 0, 3)])
 def test_an_empty_batch_or_no_time(shape):
     inputs = np.ones(shape, np.float32), np.ones((5, 3), np.float32)
-    found = everything(*inputs, np.zeros(shape[:2], int), np.ones(shape[:2], bool))
+    found = quickly(*inputs, np.zeros(shape[:2], int), np.ones(shape[:2], bool))
     assert [x.shape for x in found] == [shape[:1], shape, (5, 3), shape, shape[:2]]
     assert not any(x.any() for x in found)
     assert not text.viterbi_decode(inputs[0], inputs[1][2:], np.zeros(shape[0], int))[0].any()
@@ -251,7 +277,7 @@ def test_an_empty_batch_or_no_time(shape):
 def test_16_bit_inputs_are_computed_in_float32(dtype):
     emissions, transition, labels, mask = case(0)
     inputs = (30 * np.where(mask[..., None], emissions, 0)).astype(dtype), transition.astype(dtype)
-    found, expected = everything(*inputs, labels, mask), references.answers(*inputs, labels, mask)
+    found, expected = quickly(*inputs, labels, mask), references.answers(*inputs, labels, mask)
     assert [x.dtype for x in found] == [np.float32, dtype, dtype, np.float32, np.int32]
     assert_allclose(found.loss, expected.loss, 3e-6)
     assert_allclose(found.marginals, expected.marginals, atol=3e-6)
@@ -263,7 +289,7 @@ def test_float64_is_kept():
     for scale in (1, 1000):
         inputs = np.float64(emissions) * scale, np.float64(transition) * scale, labels, mask
         with jax.enable_x64():
-            found = everything(*inputs)
+            found = quickly(*inputs)
         for ours, theirs in zip(found, references.answers(*inputs), strict=True):
             assert_allclose(ours, theirs, 1e-12, 1e-12)
 
@@ -271,15 +297,15 @@ def test_float64_is_kept():
 def test_vmap_over_fast_and_careful_cases():
     cases = [case(0), case(1)]
     cases[1][1][:] *= 1000
-    found = jax.jit(jax.vmap(everything))(*map(np.stack, zip(*cases, strict=True)))
+    found = quick_jit(jax.vmap(results))(*map(np.stack, zip(*cases, strict=True)))
     for index, inputs in enumerate(cases):
         for ours, theirs in zip(found, references.answers(*inputs), strict=True):
-            assert_allclose(ours[index], theirs, 3e-6, 3e-6)
+            assert_allclose(np.asarray(ours)[index], theirs, 3e-6, 3e-6)
 
 
 @pytest.mark.parametrize("mode", ["forward", "reverse"])
 def test_second_derivatives_equal_differences_of_enumerated_gradients(mode):
-    @jax.jit
+    @quick_jit
     def curvature(scores, direction, labels, mask):
         slope = jax.grad(lambda scores: text.linear_chain_crf(*scores, labels, mask=mask).sum())
         if mode == "forward":
@@ -310,7 +336,7 @@ def test_marginals_have_a_gradient_under_constraints():
     emissions, transition, labels, mask = case(0)
     transition = np.where(text.allowed_transitions(num_chunk_types=1), transition, -np.inf)
     weights = np.float32(case(9)[0] > 0)
-    found = jax.jit(
+    found = quick_jit(
         jax.grad(lambda e: (text.crf_marginals(e, transition, mask=mask) * weights).sum())
     )
     # The Jacobian is symmetric.
@@ -338,8 +364,10 @@ def test_a_batch_split_over_devices():
         from jax.sharding import AxisType, NamedSharding, PartitionSpec as P
         from paddlejax import text
         from tests.text import references
-        from tests.text.test_crf import case, everything
+        from tests.text.crf_cases import case, results
 
+        jax.config.update("jax_disable_most_optimizations", True)
+        everything = jax.jit(results)
         inputs = case(0)
         inputs[0][5] *= np.where(inputs[3][5, :, None], 1000, 1)
         specs, outputs = (P("x"), P(), P("x"), P("x")), references.Answers(*[P("x")] * 5)
@@ -347,14 +375,14 @@ def test_a_batch_split_over_devices():
         for kind in (AxisType.Auto, AxisType.Explicit):
             mesh = jax.make_mesh((2,), ("x",), (kind,))
             placed = [jax.device_put(x, NamedSharding(mesh, s)) for x, s in zip(inputs, specs)]
-            results = [everything(*placed)]
+            runs = [everything(*placed)]
             if kind == AxisType.Explicit:
                 tags, real = jax.numpy.where(placed[3], placed[2], 0), placed[3]
                 assert text.chunk_eval(tags, tags, mask=real, num_chunk_types=1).f1 == 1
                 with jax.set_mesh(mesh):
                     by_hand = jax.shard_map(everything, in_specs=specs, out_specs=outputs)
-                    results.append(jax.jit(by_hand)(*placed))
-            for found in results:
+                    runs.append(jax.jit(by_hand)(*placed))
+            for found in runs:
                 for ours, theirs in zip(found, references.answers(*inputs)):
                     np.testing.assert_allclose(ours, theirs, 3e-6, 3e-6)
         """,

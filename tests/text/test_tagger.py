@@ -1,4 +1,3 @@
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -8,23 +7,24 @@ from numpy.testing import assert_allclose, assert_array_equal
 from paddlejax import asp, io, text
 from paddlejax.models import Tagger
 from paddlejax.nn import LinearChainCRF
-from tests.support.helpers import normal
+from tests.distribution.compiling import quick_jit
+from tests.support.compiled import filled
 from tests.text import references
-from tests.text.test_crf import case
+from tests.text.crf_cases import case
 
 ALLOWED = text.allowed_transitions(num_chunk_types=1)
 
 
 def small_tagger(**options):
     options = {"embedding_dim": 4, "hidden_size": 4, "allowed": ALLOWED} | options
-    return Tagger(9, 3, **options, rngs=nnx.Rngs(0))
+    return filled(lambda: Tagger(9, 3, **options, rngs=nnx.Rngs(0)))
 
 
 def test_the_layer_forbids_without_storing_an_infinity():
     emissions, transition, labels, mask = case(0)
     crf = LinearChainCRF(3, allowed=ALLOWED)
     io.set_state_dict(crf, {"transition": transition})
-    found = jax.jit(
+    found = quick_jit(
         lambda crf: (crf(emissions, labels, mask=mask), crf.decode(emissions, mask=mask))
     )
     expected = references.answers(emissions, np.where(ALLOWED, transition, -np.inf), labels, mask)
@@ -47,14 +47,15 @@ def test_the_tagger_is_a_crf_over_its_emissions_and_ignores_padding(dtype):
     ids, lengths = np.array([[1, 2, 3, 4], [5, 6, -1, 99], [7, 7, 7, 7]]), np.array([4, 2, 0])
     labels, mask = np.array([[0, 1, 2, 0]] * 3), np.arange(4) < lengths[:, None]
 
-    @jax.jit
+    @quick_jit
     def run(tagger):
         with_absent_feature = np.stack([ids * mask, 0 * ids], -1)
         results = tagger.loss(ids, labels, lengths), tagger.marginals(ids, lengths)
         return tagger(with_absent_feature, lengths), *results, tagger.decode(ids, lengths)
 
     emissions, *found = run(tagger)
-    expected = references.answers(emissions, np.where(ALLOWED, 0, -np.inf), labels, mask)
+    transition = np.where(ALLOWED, np.float32(tagger.crf.transition[...]), -np.inf)
+    expected = references.answers(emissions, transition, labels, mask)
     tolerance = 3e-6 if dtype == jnp.float32 else 2**-8
     for ours, theirs in zip(
         found, (expected.loss, expected.marginals, expected.paths), strict=True
@@ -66,10 +67,9 @@ def test_a_mask_hides_tokens_from_the_crf_but_not_from_the_gru():
     ids, labels = np.array([[1, 2, 3, 4], [5, 6, 7, 8]]), np.array([[0, -9, 1, -9], [2, 0, -9, 2]])
     mask, lengths = labels >= 0, np.array([4, 3])
 
-    # Compiling the initializers would take longer than the test.
-    tagger = jax.tree.map(lambda leaf: normal(*leaf.shape), nnx.eval_shape(small_tagger))
+    tagger = small_tagger()
 
-    @jax.jit
+    @quick_jit
     def run(tagger):
         loss = tagger.loss(ids, labels, lengths, mask=mask)
         return (
@@ -87,7 +87,7 @@ def test_a_mask_hides_tokens_from_the_crf_but_not_from_the_gru():
 
 
 def test_a_mask_of_the_real_tokens_equals_their_lengths():
-    tagger, marginals = small_tagger(), jax.jit(Tagger.marginals)
+    tagger, marginals = small_tagger(), quick_jit(Tagger.marginals)
     ids, lengths = np.arange(9).reshape(3, 3), np.array([3, 1, 0])
     mask = np.arange(3) < lengths[:, None]
     assert_array_equal(marginals(tagger, ids, mask=mask), marginals(tagger, ids, lengths))
