@@ -31,14 +31,20 @@ def test_logits_and_statistics_match_paddle(name, layout):
     images = np.einsum(f"NCHW->{layout}", PADDLE["images"])
     for mode in ("eval", "train"):
         getattr(model, mode)()
-        error = abs(apply(model, images)[:, :50] - expected[mode]).max()
+        error = abs(np.array(apply(model, images))[:, :50] - expected[mode]).max()
         assert error < 1e-4 * abs(expected[mode]).max()
     variance = io.state_dict(model)["layer2.0.downsample.1._variance"]
     np.testing.assert_allclose(variance, expected["variance"], rtol=1e-5)
 
 
 def test_zero_init_residual_silences_the_end_of_each_branch():
-    state = io.state_dict(models.resnet20(zero_init_residual=True, rngs=nnx.Rngs(0)))
+    @jax.jit
+    def norms():
+        """Only these are computed, so no convolution's weight is drawn."""
+        state = nnx.state(models.resnet20(zero_init_residual=True, rngs=nnx.Rngs(0)))
+        return {key: leaf for key, leaf in leaves_by_path(state).items() if leaf.ndim == 1}
+
+    state = jax.device_get(norms())
     silent = [key for key, value in state.items() if key.endswith("weight") and not value.any()]
     assert silent == [f"layer{i}.{j}.bn2.weight" for i in (1, 2, 3) for j in range(3)]
 

@@ -1,6 +1,7 @@
+import functools
+
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
@@ -27,11 +28,12 @@ def test_outputs_and_gradients(case):
         return outputs[0], outputs
 
     @jax.jit
-    def run(*arguments):
+    def run(cotangent, *arguments):
         _, pull_back, outputs = jax.vjp(first_and_all, *arguments, has_aux=True)
-        return outputs, *pull_back(jnp.asarray(case["cotangent"]))
+        return outputs, *pull_back(cotangent)
 
-    found = run(case["inputs"], {name: case["constants"][name] for name in case["keyword_grads"]})
+    learned = {name: case["constants"][name] for name in case["keyword_grads"]}
+    found = jax.device_get(run(case["cotangent"], case["inputs"], learned))
     expected = case["outputs"], case["grads"], case["keyword_grads"]
     chex.assert_trees_all_equal_shapes(found, expected)
     chex.assert_trees_all_close(found, expected, **TOLERANCE)
@@ -47,26 +49,35 @@ WITHOUT_PARAMETERS = [
 ]
 
 
+def program(function, *inputs):
+    return jax.jit(lambda *inputs: function(*inputs)).lower(*inputs).as_text()
+
+
 @pytest.mark.parametrize("case", WITHOUT_PARAMETERS, ids=case_id)
-def test_layers_without_parameters(case):
+def test_a_layer_without_parameters_is_the_program_that_was_checked(case):
     layer = LAYERS[case["function"].replace("_", "")](**case["options"])
-    outputs = jax.tree.leaves(nnx.jit(lambda layer, x: layer(x))(layer, *case["inputs"]))
-    for found, expected in zip(outputs, case["outputs"], strict=True):
-        np.testing.assert_allclose(found, expected, **TOLERANCE)
+    function = functools.partial(getattr(F, case["function"]), **case["options"])
+    found = program(lambda layer, x: layer(x), layer, *case["inputs"])
+    assert found == program(function, *case["inputs"])
 
 
 @pytest.mark.parametrize(
     "case", [c for c in PADDLE["functions"] if c["function"] == "cross_entropy"][::4], ids=case_id
 )
-def test_the_loss_layer(case):
-    layer = nn.CrossEntropyLoss(case["constants"].get("weight"), **case["options"])
-    np.testing.assert_allclose(
-        layer(*case["inputs"], case["constants"]["label"]), case["outputs"][0], **TOLERANCE
-    )
+def test_the_loss_layer_is_the_program_that_was_checked(case):
+    def by_layer(x, label, weight):
+        return nn.CrossEntropyLoss(weight, **case["options"])(x, label)
+
+    inputs = *case["inputs"], case["constants"]["label"], case["constants"].get("weight")
+    function = functools.partial(F.cross_entropy, **case["options"])
+    assert program(by_layer, *inputs) == program(function, *inputs)
 
 
 @pytest.mark.parametrize("case", PADDLE["padding_modes"], ids=lambda case: case["mode"])
 def test_padding_modes(case):
-    layer = nn.Conv2D(2, 3, 3, padding=2, padding_mode=case["mode"], rngs=nnx.Rngs(0))
+    options = {"padding": 2, "padding_mode": case["mode"]}
+    layer = nnx.eval_shape(lambda: nn.Conv2D(2, 3, 3, **options, rngs=nnx.Rngs(0)))
     io.set_state_dict(layer, case["state"])
-    np.testing.assert_allclose(layer(case["x"]), case["y"], **TOLERANCE)
+    np.testing.assert_allclose(
+        jax.jit(nn.Conv2D.__call__)(layer, case["x"]), case["y"], **TOLERANCE
+    )

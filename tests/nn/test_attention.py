@@ -19,8 +19,10 @@ TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
 
 
 def loaded(case, **options):
-    build = getattr(nn, case["layer"])
-    layer = build(*case["arguments"], **case["options"], **options, rngs=nnx.Rngs(0))
+    arguments, options = case["arguments"], case["options"] | options
+    layer = nnx.eval_shape(
+        lambda: getattr(nn, case["layer"])(*arguments, **options, rngs=nnx.Rngs(0))
+    )
     io.set_state_dict(layer, store.seeded_weights(case["shapes"]))
     layer.eval()
     return layer
@@ -38,7 +40,7 @@ def check_against_paddle(case, **options):
         _, pull_back, outputs = jax.vjp(first_and_all, *arguments, has_aux=True)
         return outputs, *pull_back(jnp.asarray(case["cotangent"]))
 
-    outputs, of_params, of_inputs = run(params, case["inputs"])
+    outputs, of_params, of_inputs = jax.device_get(run(params, case["inputs"]))
     found = outputs, leaves_by_path(of_params), of_inputs
     expected = case["outputs"], case["parameter_grads"], case["grads"]
     chex.assert_trees_all_equal_shapes(found, expected)
@@ -53,77 +55,96 @@ def test_outputs_and_gradients_match_paddle(case):
 def test_a_layer_runs_on_a_kernel():
     case, options = PADDLE["layers"][4], {"implementation": "mosaic_tpu", "interpret": True}
     layer = loaded(case, **options)
-    assert "pallas_call" in str(jax.make_jaxpr(layer)(*case["inputs"]))
+    lowered = jax.jit(lambda *inputs: layer(*inputs)).lower(*case["inputs"])
+    assert "callback" in lowered.as_text()  # The interpreter, which runs on the host.
     check_against_paddle(case, **options)
 
 
 def test_decoding_with_a_cache_matches_paddle_and_one_causal_pass():
     case = PADDLE["decoding"]
-    layer, x, step = loaded(case), case["x"], nnx.jit(lambda f, x, c: f(x, cache=c, is_causal=True))
-    first, cache = step(layer, x[:, :1], layer.gen_cache(x))
-    rest, cache = step(layer, x[:, 1:], cache)
-    np.testing.assert_allclose(np.concatenate([first, rest], 1), case["y"], **TOLERANCE)
+    layer = loaded(case)
+
+    @jax.jit
+    def both_ways(x):
+        first, cache = layer(x[:, :1], cache=layer.gen_cache(x), is_causal=True)
+        rest, cache = layer(x[:, 1:], cache=cache, is_causal=True)
+        return jnp.concatenate([first, rest], 1), layer(x, is_causal=True), cache
+
+    *outputs, cache = both_ways(case["x"])
+    np.testing.assert_allclose(outputs, [case["y"]] * 2, **TOLERANCE)
     np.testing.assert_allclose(cache, case["cache"], **TOLERANCE)
-    np.testing.assert_allclose(layer(x, is_causal=True), case["y"], **TOLERANCE)
 
 
 def test_a_static_cache_stands_in_for_key_and_value():
     case = PADDLE["layers"][3]
-    layer, (query, *memory) = loaded(case), case["inputs"]
-    cache = layer.gen_cache(*memory, type=layer.StaticCache)
-    output, same = layer(query, cache=cache, **case["masks"])
-    np.testing.assert_allclose(output, case["outputs"][0], **TOLERANCE)
-    assert same is cache
+    layer = loaded(case)
+
+    @jax.jit
+    def run(query, *memory):
+        cache = layer.gen_cache(*memory, type=layer.StaticCache)
+        output, same = layer(query, cache=cache, **case["masks"])
+        assert same is cache
+        return output
+
+    np.testing.assert_allclose(run(*case["inputs"]), case["outputs"][0], **TOLERANCE)
 
 
 @pytest.mark.parametrize("mask", [[False, True, True], [0, 1, 1], [-np.inf, 0, 0]], ids=str)
 def test_a_causal_query_with_every_key_masked_gives_zeros(mask):
-    layer = nn.MultiHeadAttention(
-        1, 1, 0, None, None, True, jax.nn.initializers.ones, rngs=nnx.Rngs(0)
-    )
-    zeros, values = jnp.zeros((3, 1)), jnp.array([[1.0], [2.0], [6.0]])
+    def attend(query, values, mask):
+        layer = attention(1, 1, need_weights=True, weight_attr=jax.nn.initializers.ones)
+        output, weights = layer(query, jnp.ones((3, 1)), values, mask, is_causal=True)
+        return output.sum(), (output, weights)
 
-    def attend(query):
-        return layer(query, zeros + 1, values, np.array(mask), is_causal=True)
-
-    output, weights = attend(zeros)
+    inputs = np.zeros((3, 1)), np.array([[1.0], [2.0], [6.0]]), np.array(mask)
+    gradient, (output, weights) = jax.jit(jax.grad(attend, has_aux=True))(*inputs)
     np.testing.assert_array_equal(weights, [[[0, 0, 0], [0, 1, 0], [0, 0.5, 0.5]]])
     np.testing.assert_array_equal(output, [[0], [2], [4]])
-    np.testing.assert_array_equal(jax.grad(lambda query: attend(query)[0].sum())(zeros), zeros)
+    np.testing.assert_array_equal(gradient, np.zeros((3, 1)))
 
 
 @pytest.mark.parametrize("where", ["dropout", "attn_dropout", "act_dropout"])
 def test_each_dropout_acts_in_training_only(where):
+    """Without `jit`, and at shapes that let all three cases share each operation."""
     rates = {"dropout": 0.0, "attn_dropout": 0.0, "act_dropout": 0.0, where: 0.5}
-    layer, x = nn.TransformerEncoderLayer(8, 2, 16, **rates, rngs=nnx.Rngs(0)), normal(2, 5, 8)
+    layer, x = nn.TransformerEncoderLayer(4, 2, 4, **rates, rngs=nnx.Rngs(0)), normal(2, 5, 4)
     assert not np.allclose(layer(x), layer(x))
     layer.eval()
     np.testing.assert_array_equal(layer(x), layer(x))
 
 
 def test_a_bfloat16_layer_stays_narrow_and_can_be_pruned():
-    layer = nn.TransformerEncoderLayer(8, 2, 16, dtype=jnp.bfloat16, rngs=nnx.Rngs(0))
-    assert layer(jnp.ones((2, 5, 8), jnp.bfloat16), normal(5, 5)).dtype == jnp.bfloat16
-    assert len(asp.prune_model(nnx.state(layer, nnx.Param))[1]) == 6
+    def run():
+        layer = nn.TransformerEncoderLayer(8, 2, 16, dtype=jnp.bfloat16, rngs=nnx.Rngs(0))
+        output = layer(jnp.ones((2, 5, 8), jnp.bfloat16), normal(5, 5))
+        return output, asp.prune_model(nnx.state(layer, nnx.Param))[1]
+
+    output, masks = jax.eval_shape(run)
+    assert (output.dtype, len(masks)) == (jnp.bfloat16, 6)
 
 
 def test_a_layer_exports_for_any_batch_and_length():
     layer, x = loaded(PADDLE["layers"][6]), normal(3, 4, 8)
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, length, 8"), x.dtype)
     exported = jax.export.export(jax.jit(lambda x: layer(x, is_causal=True)))(shape)
-    np.testing.assert_allclose(exported.call(x), layer(x, np.tri(4, dtype=bool)), **TOLERANCE)
+    expected = jax.jit(lambda x: layer(x, np.tri(4, dtype=bool)))(x)
+    np.testing.assert_allclose(exported.call(x), expected, **TOLERANCE)
 
 
 def test_softmax_mask_fuse_matches_paddle():
+    @jax.jit
+    def run(cotangent, *inputs):
+        y, pull_back = jax.vjp(F.softmax_mask_fuse, *inputs)
+        return y, pull_back(cotangent)[0]
+
     case = PADDLE["masked_softmax"]
-    y, pull_back = jax.vjp(F.softmax_mask_fuse, *case["inputs"])
-    np.testing.assert_allclose([y, pull_back(case["cotangent"])[0]], case["results"], atol=1e-6)
+    np.testing.assert_allclose(run(case["cotangent"], *case["inputs"]), case["results"], atol=1e-6)
 
 
 def test_upper_triangle_is_a_softmax_up_to_the_diagonal():
     x = normal(2, 3, 5, 5)
     expected = softmax(np.where(np.tri(5), np.float64(x), -np.inf), -1)
-    np.testing.assert_allclose(F.softmax_mask_fuse_upper_triangle(x), expected, rtol=1e-6)
+    np.testing.assert_allclose(jax.jit(F.softmax_mask_fuse_upper_triangle)(x), expected, rtol=1e-6)
 
 
 def test_fused_matmul_bias_transposes_as_paddle_does():
@@ -167,4 +188,4 @@ def encoder(**options):
 )
 def test_mistakes_are_named(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        mistake()
+        jax.eval_shape(mistake)

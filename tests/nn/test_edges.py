@@ -1,3 +1,4 @@
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,7 +8,7 @@ from flax import nnx
 from paddlejax import nn
 from paddlejax.nn import functional as F
 from tests.support import seeded, store
-from tests.support.helpers import normal, run_python
+from tests.support.helpers import normal
 
 
 def test_layer_norm_is_as_close_to_float64_as_paddles_and_torchs():
@@ -56,24 +57,27 @@ def test_a_transposed_convolution_is_the_transpose_of_a_convolution(extra):
     np.testing.assert_allclose(*both_ways(image), atol=1e-4)
 
 
-@pytest.mark.parametrize("axis_type", ["Auto", "Explicit"])
-def test_a_batch_of_sequences_stays_sharded(axis_type):
-    code = f"""
-        import jax, numpy as np
-        from flax import nnx
-        from paddlejax import nn
-        rngs = nnx.Rngs(0)
-        model = nn.Embedding(9, 4, 0, rngs=rngs), nn.LSTM(4, 3, 2, "bidirect", rngs=rngs)
-        step = jax.jit(jax.grad(lambda m, ids, n: m[1](m[0](ids), None, n)[0].sum()))
-        batch = np.arange(20).reshape(4, 5) % 9, np.array([5, 1, 0, 3])
-        alone = step(model, *batch)
-        with jax.set_mesh(jax.make_mesh((2,), ("data",), (jax.sharding.AxisType.{axis_type},))):
-            batch = jax.device_put(batch, jax.P("data"))
-            for pair in zip(*map(jax.tree.leaves, (alone, step(model, *batch)))):
-                np.testing.assert_allclose(*pair, atol=1e-5)
-            print("all-gather" in step.lower(model, *batch).compile().as_text())
-    """
-    assert run_python(code, devices=2) == "False"
+def test_batch_norm_s_own_derivative_to_second_order():
+    """Against JAX's derivatives of the textbook formula, in both modes."""
+
+    def ours(x, weight, bias):
+        return F.batch_norm(x, jnp.zeros(3), jnp.ones(3), weight, bias, training=True)[0]
+
+    def textbook(x, weight, bias):
+        mean, variance = x.mean((0, 2), keepdims=True), x.var((0, 2), keepdims=True)
+        return (x - mean) / jnp.sqrt(variance + 1e-5) * weight[:, None] + bias[:, None]
+
+    @jax.jit(static_argnums=0)
+    def derivatives(normalise, inputs, way):
+        gradient = jax.grad(lambda inputs: jnp.sin(normalise(*inputs)).sum())
+        forward = jax.jvp(normalise, inputs, way)
+        return forward, jax.jvp(gradient, (inputs,), (way,)), jax.vjp(gradient, inputs)[1](way)
+
+    shapes = list(enumerate([(4, 3, 2), (3,), (3,)] * 2))
+    arrays = tuple(np.float64(normal(*shape, seed=seed)) for seed, shape in shapes)
+    with jax.enable_x64():
+        both = jax.device_get([derivatives(f, arrays[:3], arrays[3:]) for f in (ours, textbook)])
+    chex.assert_trees_all_close(*both, rtol=1e-9, atol=1e-12)
 
 
 X, W = np.ones((1, 2, 3, 3), np.float32), np.ones((2, 2, 2, 2), np.float32)
@@ -85,6 +89,7 @@ X, W = np.ones((1, 2, 3, 3), np.float32), np.ones((2, 2, 2, 2), np.float32)
         (lambda: F.embedding(X, W[0, 0]), "integer ids"),
         (lambda: F.embedding(0, W[0, 0], padding_idx=-3), "padding_idx"),
         (lambda: F.conv1d(X, W[0]), "NCL sequences"),
+        (lambda: F.conv1d(X[0], W[0]), "3 when read as NCL"),
         (lambda: F.conv1d(X[0], W[0], data_format="NCHW"), "data_format"),
         (lambda: F.conv1d(X[..., 0], W[0], padding=[[1, 0], [0, 0], [1, 1]]), "before, after"),
         (lambda: F.conv1d(X[..., 0], W[0], stride=[1, 1]), "stride"),

@@ -52,7 +52,8 @@ def test_outputs_gradients_and_statistics(case):
         return sum(jnp.vdot(*pair) for pair in pairs), (outputs, nnx.state(layer, nnx.BatchStat))
 
     differentiate = jax.jit(jax.grad(score, (0, 1), has_aux=True, allow_int=True))
-    (grads, input_grads), (outputs, statistics) = differentiate(params, case["inputs"])
+    results = jax.device_get(differentiate(params, case["inputs"]))
+    (grads, input_grads), (outputs, statistics) = results
     found = {
         "outputs": outputs,
         "grads": leaves_by_path(grads),
@@ -75,7 +76,8 @@ ONE_OF_EACH = {case["layer"]: case for case in CASES}
 
 @pytest.mark.parametrize("case", ONE_OF_EACH.values(), ids=case_id)
 def test_only_dense_layers_are_pruned(case):
-    model = nnx.Dict(layer=build(case), head=nn.Linear(4, 4, rngs=nnx.Rngs(0)))
+    head = nnx.eval_shape(lambda: nn.Linear(4, 4, rngs=nnx.Rngs(0)))
+    model = nnx.Dict(layer=build(case), head=head)
     state = jax.eval_shape(asp.sparsify().init, nnx.state(model, nnx.Param))
     expected = {
         f"layer.{key}"

@@ -64,7 +64,7 @@ def outputs_and_grads(kind, arrays, lengths):
 def test_states_with_lengths_match_loops_and_finite_differences(kind, lengths):
     padded = np.where(np.arange(TIME)[:, None] < np.reshape(lengths, (-1, 1, 1)), X, np.nan)
     arrays = (padded, *arrays_for(kind))
-    outputs, grads = outputs_and_grads(kind, arrays, np.array(lengths))
+    outputs, grads = jax.device_get(outputs_and_grads(kind, arrays, np.array(lengths)))
     for found, expected in zip(outputs, by_loops(kind, *arrays, lengths), strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-5)
 
@@ -97,12 +97,12 @@ def test_dropout_acts_between_layers_and_only_in_training():
 def test_a_16_bit_state_does_not_stall():
     """It nears 1 in steps that are too small for bfloat16 to add."""
     weights = {
-        "weight_ih_l0": jnp.bfloat16([[0], [7], [20]]),
-        "weight_hh_l0": jnp.zeros((3, 1), jnp.bfloat16),
+        "weight_ih_l0": np.array([[0], [7], [20]], jnp.bfloat16),
+        "weight_hh_l0": np.zeros((3, 1), jnp.bfloat16),
     }
-    _, h = jax.jit(F.gru)(jnp.ones((1, 2000, 1), jnp.bfloat16), weights)
+    _, h = jax.jit(F.gru)(np.ones((1, 2000, 1), jnp.bfloat16), weights)
     assert h.dtype == jnp.bfloat16
-    np.testing.assert_allclose(float(h[0, 0, 0]), 1 - expit(7.0) ** 2000, rtol=5e-3)
+    np.testing.assert_allclose(float(h.item()), 1 - expit(7.0) ** 2000, rtol=5e-3)
 
 
 WEIGHTS, H = arrays_for("gru")
