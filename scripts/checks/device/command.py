@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--out", type=Path, default=ROOT / "runs" / "device", help="the folder for device.json")
     add("--seconds", type=float, default=480, help="the deadline of the whole run" + default)
     add(
-        "--row-seconds", type=float, default=150, help="that of a check, twice a timing's" + default
+        "--row-seconds", type=float, default=180, help="that of a check, twice a timing's" + default
     )
     jobs = min(_MOST_JOBS, os.cpu_count() or 1)
     add("--jobs", type=int, default=jobs, help="checks that run side by side" + default)

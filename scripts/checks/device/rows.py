@@ -164,7 +164,7 @@ def _timings(setup: Setup) -> Iterator[Row]:
     loss = benchmark.cross_entropy(setup.size((8192, 32000), (2, 8)))
     head = benchmark.linear_cross_entropy(setup.size((8192, 1024, 32000), (2, 8, 8)))
     default, named = setup.options(), setup.options(named=True)
-    works = (
+    works: tuple[tuple[str, benchmark.Row, dict[str, Any], int], ...] = (
         ("softmax_cross_entropy/both", loss, default, 2),
         ("masked_softmax/padding/both", benchmark.softmax(long, "padding", True), default, 2),
         ("causal_softmax/both", benchmark.softmax(square, "causal", True), default, 2),
