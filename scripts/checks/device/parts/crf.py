@@ -14,8 +14,8 @@ def check(tokens: int, batch: int, tags: int, kind: str) -> dict[str, Any]:
     """The bounds are float32's on every device, since the CRF asks for the highest precision."""
 
     def run(emissions: Any, transition: Any, labels: Any, lengths: Any) -> Any:
-        def loss(*scores: jax.Array) -> tuple[jax.Array, jax.Array]:
-            losses = text.linear_chain_crf(*scores, labels, lengths)
+        def loss(emissions: jax.Array, transition: jax.Array) -> tuple[jax.Array, jax.Array]:
+            losses = text.linear_chain_crf(emissions, transition, labels, lengths)
             return losses.sum(), losses
 
         gradients, losses = jax.grad(loss, (0, 1), has_aux=True)(emissions, transition)
