@@ -7,9 +7,10 @@ from flax import nnx
 from paddlejax import io, models
 from paddlejax._core.paths import leaves_by_path
 from tests.support import store
+from tests.support.compiling import quick_jit
 
 PADDLE = store.load("paddle_resnets")
-apply = nnx.jit(lambda model, x: model(x))
+apply = quick_jit(lambda model, x: (model(x), model))
 
 
 def abstract(name, **options):
@@ -31,7 +32,8 @@ def test_logits_and_statistics_match_paddle(name, layout):
     images = np.einsum(f"NCHW->{layout}", PADDLE["images"])
     for mode in ("eval", "train"):
         getattr(model, mode)()
-        error = abs(np.array(apply(model, images))[:, :50] - expected[mode]).max()
+        logits, model = apply(model, images)
+        error = abs(np.array(logits)[:, :50] - expected[mode]).max()
         assert error < 1e-4 * abs(expected[mode]).max()
     variance = io.state_dict(model)["layer2.0.downsample.1._variance"]
     np.testing.assert_allclose(variance, expected["variance"], rtol=1e-5)

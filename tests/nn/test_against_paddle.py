@@ -9,6 +9,7 @@ from flax import nnx
 from paddlejax import io, nn
 from paddlejax.nn import functional as F
 from tests.support import store
+from tests.support.compiling import quick_jit
 
 PADDLE = store.load("paddle_layers")
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
@@ -27,7 +28,7 @@ def test_outputs_and_gradients(case):
         outputs = jax.tree.leaves(getattr(F, case["function"])(*inputs, **keywords))
         return outputs[0], outputs
 
-    @jax.jit
+    @quick_jit
     def run(cotangent, *arguments):
         _, pull_back, outputs = jax.vjp(first_and_all, *arguments, has_aux=True)
         return outputs, *pull_back(cotangent)

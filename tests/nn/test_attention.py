@@ -12,6 +12,7 @@ from paddlejax import asp, io, nn
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
 from tests.support import store
+from tests.support.compiling import quick_jit
 from tests.support.helpers import normal
 
 PADDLE = store.load("paddle_attention")
@@ -35,7 +36,7 @@ def check_against_paddle(case, **options):
         outputs = jax.tree.leaves(nnx.merge(graph, params, rest)(*inputs, **case["masks"]))
         return outputs[0], outputs
 
-    @jax.jit
+    @quick_jit
     def run(*arguments):
         _, pull_back, outputs = jax.vjp(first_and_all, *arguments, has_aux=True)
         return outputs, *pull_back(jnp.asarray(case["cotangent"]))

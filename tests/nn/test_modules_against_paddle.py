@@ -8,6 +8,7 @@ from flax import nnx
 from paddlejax import asp, io, nn
 from paddlejax._core.paths import leaves_by_path, with_leaves
 from tests.support import store
+from tests.support.compiling import quick_jit
 
 CASES = store.load("paddle_modules")["cases"]
 TOLERANCE = {"rtol": 1e-5, "atol": 1e-5}
@@ -51,7 +52,7 @@ def test_outputs_gradients_and_statistics(case):
         pairs = zip(outputs, case["cotangents"], strict=True)
         return sum(jnp.vdot(*pair) for pair in pairs), (outputs, nnx.state(layer, nnx.BatchStat))
 
-    differentiate = jax.jit(jax.grad(score, (0, 1), has_aux=True, allow_int=True))
+    differentiate = quick_jit(jax.grad(score, (0, 1), has_aux=True, allow_int=True))
     results = jax.device_get(differentiate(params, case["inputs"]))
     (grads, input_grads), (outputs, statistics) = results
     found = {
