@@ -61,7 +61,8 @@ class Windows(NamedTuple):
 
     def with_leading_axis(self) -> "Windows":
         """The same windows on an image with a further first axis of size 1."""
-        return Windows(*(one + rest for one, rest in zip(self.square([1], 1), self, strict=True)))
+        single: Any = self.square([1], 1)
+        return Windows(*(one + rest for one, rest in zip(single, self, strict=True)))
 
     def backwards(self) -> "Windows":
         """At stride 1, those of the transposed convolution, which has the kernel reversed.

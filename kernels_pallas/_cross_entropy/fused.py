@@ -85,7 +85,7 @@ def _tuned_gradient(*operands: Any, back_end: BackEnd) -> jax.Array:
 
 
 def _plain_tangents(logits: Any, targets: Any, sums: Any, tangent: Any, *, smooth: bool) -> _Pair:
-    return _columns(xla.tangents_of(logits, *_values((targets, sums)), tangent, smooth))
+    return _columns(xla.tangents_of(logits, _values(targets), _values(sums), tangent, smooth))
 
 
 def _transposed_tangents(

@@ -61,10 +61,11 @@ class Kernel:
         twin, results = trace(*operands)
         leaves, operand_tree = jax.tree.flatten(operands)
         result_tree = jax.tree.structure(results)
-        return result_tree.unflatten(
+        return jax.tree.unflatten(
+            result_tree,
             self._primitive.bind(
                 *leaves, twin=twin, back_end=back_end, trees=(operand_tree, result_tree), **options
-            )
+            ),
         )
 
     def _lower(
@@ -100,11 +101,11 @@ class Kernel:
         assert self._transpose
         *others, _ = trees[0].unflatten(leaves)
         cotangents = trees[1].unflatten(map(ad.instantiate_zeros, cotangents))
-        found = jax.tree.leaves(self._transpose(cotangents, *others, **options))
-        fixed = len(leaves) - len(found)
-        return [None] * fixed + [
+        of_last = jax.tree.leaves(self._transpose(cotangents, *others, **options))
+        found: list[Any] = [None] * (len(leaves) - len(of_last)) + of_last
+        return [
             cotangent.astype(leaf.aval.dtype) if ad.is_undefined_primal(leaf) else None
-            for leaf, cotangent in zip(leaves[fixed:], found, strict=True)
+            for leaf, cotangent in zip(leaves, found, strict=True)
         ]
 
 

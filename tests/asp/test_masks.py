@@ -5,8 +5,8 @@ import pytest
 from scipy.optimize import linprog
 
 from paddlejax import asp
-from tests.distribution.compiling import quick_jit
 from tests.support import store
+from tests.support.compiling import quick_jit
 from tests.support.helpers import normal
 
 PADDLE = store.load("paddle_transforms")["masks"]

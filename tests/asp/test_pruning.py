@@ -7,8 +7,8 @@ import pytest
 from flax import nnx
 
 from paddlejax import asp, io, nn
-from tests.support.compiled import filled, trajectory
 from tests.support.helpers import normal
+from tests.support.models_and_runs import filled, trajectory
 
 
 def test_a_convolution_is_grouped_along_its_input_channels():

@@ -7,8 +7,8 @@ from scipy import stats
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
-from tests.distribution.compiling import quick_jit
 from tests.support import store
+from tests.support.compiling import quick_jit
 
 PADDLE = store.load("paddle_distributions")
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from paddlejax import distribution as D
-from tests.distribution.compiling import quick_jit
+from tests.support.compiling import quick_jit
 from tests.support.helpers import run_python
 
 KEY = jax.random.key(0)

@@ -9,7 +9,7 @@ import pytest
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, members
-from tests.distribution.compiling import quick_jit
+from tests.support.compiling import quick_jit
 
 KEY, COUNT = jax.random.key(0), 40_000
 every_family = pytest.mark.parametrize("name", CATALOG)

@@ -5,7 +5,7 @@ import pytest
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG
-from tests.distribution.compiling import quick_jit
+from tests.support.compiling import quick_jit
 
 FAMILIES = (
     "Bernoulli Beta Categorical Chi2 Dirichlet Exponential Gamma Geometric LogNormal Normal Poisson"

@@ -7,7 +7,7 @@ from scipy import integrate, special, stats
 
 from paddlejax import distribution as D
 from paddlejax.distribution import kl_divergence as kl
-from tests.distribution.compiling import quick_jit
+from tests.support.compiling import quick_jit
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from scipy import special, stats
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG, WITH_TWINS, is_discrete
-from tests.distribution.compiling import quick_jit
+from tests.support.compiling import quick_jit
 
 KEY, COUNT, LEAST_P_VALUE = jax.random.key(1), 40_000, 1e-4
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from paddlejax import distribution as D
-from tests.distribution.compiling import quick_jit
+from tests.support.compiling import quick_jit
 
 KEY = jax.random.key(0)
 AFFINE = D.AffineTransform([1, 0, -1], [2, -0.5, 3])

@@ -18,8 +18,8 @@ from paddlejax import asp, nn, optimizer
 from paddlejax.io import Checkpoints
 from paddlejax.io._checkpoints import files as checkpoint_files
 from paddlejax.io._checkpoints import snapshots
-from tests.support.compiled import filled
 from tests.support.helpers import normal
+from tests.support.models_and_runs import filled
 
 TX = optimizer.master_weights(
     optax.chain(

@@ -14,8 +14,8 @@ from paddlejax import io, nn
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.io._state.state_dict import STORED
 from tests.support import store
-from tests.support.compiled import filled
 from tests.support.helpers import normal, run_python
+from tests.support.models_and_runs import filled
 
 Pair = collections.namedtuple("Pair", "logits mean")
 

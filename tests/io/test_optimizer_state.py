@@ -9,7 +9,7 @@ from flax import nnx
 from paddlejax import asp, io, nn, optimizer
 from tests.io.test_load import TABLE
 from tests.support.carry_on import carry_on
-from tests.support.compiled import filled
+from tests.support.models_and_runs import filled
 
 NAMES = {"a.kernel": "linear_0.w_0", "b.kernel": "linear_1.w_0"}
 WEIGHT = np.arange(1, 5, dtype=np.float32).reshape(4, 1)

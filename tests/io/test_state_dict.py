@@ -5,7 +5,7 @@ import pytest
 from flax import nnx
 
 from paddlejax import io, nn
-from tests.support.compiled import filled
+from tests.support.models_and_runs import filled
 
 
 def model(seed, dtype=jnp.float32):

@@ -3,7 +3,7 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import io, models, nn
-from tests.support.compiled import filled
+from tests.support.models_and_runs import filled
 
 
 def summarise(build, *shape):

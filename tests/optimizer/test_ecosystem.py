@@ -17,7 +17,7 @@ from paddlejax import asp, io, nn, optimizer
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
 from tests.optimizer.small_run import GRADS, START, chained, steps
-from tests.support import compiled, store
+from tests.support import models_and_runs, store
 from tests.support.helpers import last, run_python, trajectory
 
 PADDLE = store.load("paddle_transforms")["sparse_training"]
@@ -124,7 +124,7 @@ def test_nnx_across_an_orbax_restore(tmp_path):
 
 def test_dicts_across_an_orbax_restore(tmp_path):
     tx = chained()
-    path, state = compiled.trajectory(tx, START, jax.tree.map(lambda g: g[:5], GRADS))
+    path, state = models_and_runs.trajectory(tx, START, jax.tree.map(lambda g: g[:5], GRADS))
     with ocp.StandardCheckpointer() as checkpointer:
         checkpointer.save(tmp_path / "saved", jax.device_put(state))
         checkpointer.wait_until_finished()

@@ -6,8 +6,8 @@ import optax
 import pytest
 
 from paddlejax.optimizer import master_weights, momentum
-from tests.support.compiled import trajectory
 from tests.support.helpers import normal
+from tests.support.models_and_runs import trajectory
 
 
 def test_steps_too_small_for_bfloat16_add_up():

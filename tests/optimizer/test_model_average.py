@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from paddlejax import asp, io, nn
 from paddlejax.optimizer import averaged_model, averaged_params, model_average, momentum
 from tests.support import store
-from tests.support.compiled import trajectory
 from tests.support.helpers import last, normal
+from tests.support.models_and_runs import trajectory
 
 PADDLE = store.load("paddle_transforms")["model_average"]
 

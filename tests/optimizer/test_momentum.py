@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from paddlejax.optimizer import momentum
 from tests.support import helpers, store
-from tests.support.compiled import trajectory
 from tests.support.helpers import normal
+from tests.support.models_and_runs import trajectory
 
 PADDLE, TORCH = store.load("paddle_transforms")["momentum"], store.load("torch_sgd")
 OURS = {

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from paddlejax import text
 from paddlejax.text._chain import make_chain
 from paddlejax.text._scaled import scaled_posterior
-from tests.distribution.compiling import quick_jit
 from tests.support import store
+from tests.support.compiling import quick_jit
 from tests.support.helpers import run_python
 from tests.text import references
 from tests.text.crf_cases import SHAPE, case, results

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from paddlejax import asp, io, text
 from paddlejax.models import Tagger
 from paddlejax.nn import LinearChainCRF
-from tests.distribution.compiling import quick_jit
-from tests.support.compiled import filled
+from tests.support.compiling import quick_jit
+from tests.support.models_and_runs import filled
 from tests.text import references
 from tests.text.crf_cases import case
 
