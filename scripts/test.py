@@ -8,11 +8,32 @@ import sys
 
 import environments
 
+# Something of each package, against its independent reference where it has one.
+QUICK = [
+    "README.md",
+    "tests/test_package.py",
+    "tests/asp/test_masks.py",
+    "tests/distribution/test_kl.py",
+    "tests/formats/test_export_format.py",
+    "tests/formats/test_stored_formats.py",
+    "tests/io/test_load.py",
+    "tests/io/test_save.py",
+    "tests/kernels_pallas/test_cross_entropy.py::test_xla_values_and_gradients",
+    "tests/kernels_pallas/test_softmax.py::test_kernel_keeps_nan_in_its_row",
+    "tests/kernels_pallas/test_softmax.py::test_xla_values_and_gradients",
+    "tests/nn/test_against_paddle.py",
+    "tests/optimizer/test_momentum.py",
+    "tests/text/test_conll.py",
+    "tests/training/test_parts.py",
+]
 ON_DEVICE = [
-    "tests/kernels_pallas/test_softmax.py",
     "tests/kernels_pallas/test_cross_entropy.py",
+    "tests/kernels_pallas/test_derivatives.py",
     "tests/kernels_pallas/test_linear_cross_entropy.py",
+    "tests/kernels_pallas/test_softmax.py",
+    "tests/nn/test_against_paddle.py",
     "tests/nn/test_attention.py",
+    "tests/text/test_crf.py",
     "tests/optimizer",
     "tests/asp",
     "tests/distribution",
@@ -20,11 +41,11 @@ ON_DEVICE = [
 OLDEST_MOSAIC_GPU = ["--no-compile", "-e", ".", "jax==0.11.2", "pytest", "hypothesis"]
 
 
-def workers(most):
-    return ["-n", "auto", f"--maxprocesses={most}", "--dist=loadfile"]
+def workers(most: int) -> list[str]:
+    return ["-n", "auto", f"--maxprocesses={most}", "--dist=worksteal"]
 
 
-def on_device(parser):
+def on_device(parser: argparse.ArgumentParser) -> list[str]:
     """pytest's arguments, once this Python's jax is seen to have a GPU or a TPU."""
     probe = [sys.executable, "-c", "import jax; print(jax.default_backend())"]
     platform = subprocess.run(probe, stdout=subprocess.PIPE, text=True).stdout.strip()
@@ -49,13 +70,18 @@ if __name__ == "__main__":
     where.add_argument(
         "--device",
         action="store_true",
-        help="run the kernel, transform and distribution tests on this Python's GPU or TPU,"
-        " installing nothing",
+        help="run the numerical tests on this Python's GPU or TPU, installing nothing."
+        " scripts/device.py is the check that takes eight minutes",
+    )
+    parser.add_argument(
+        "--quick", action="store_true", help="run a part of each package's tests, in three minutes"
     )
     options, arguments = parser.parse_known_args()
     if options.versions in ("newest", "mosaic") and sys.version_info < (3, 12):
         parser.error("these versions of jax need Python 3.12 or later")
-    settings = workers(4)
+    if options.quick and (options.device or options.versions == "mosaic"):
+        parser.error("--device and --versions mosaic choose their own tests, so drop --quick")
+    settings = [*workers(4), *(QUICK if options.quick else [])]
     if options.device:
         python, settings = sys.executable, on_device(parser)
     elif options.versions == "oldest":
@@ -68,5 +94,7 @@ if __name__ == "__main__":
         settings = ["--no-kernel-skips", "tests/kernels_pallas/test_lowering.py"]
     else:
         python = environments.project("dev")
+    # Each of the many processes that tests start would compile every module that it imports.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     command = [python, "-m", "pytest", "-q", *settings, *arguments]
     sys.exit(subprocess.call(command, cwd=environments.ROOT))
