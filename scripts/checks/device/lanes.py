@@ -31,7 +31,6 @@ _CLEARED = (
 def _worker(library: str, platform: str, **own: str) -> harness.Worker:
     variables = {name: value for name, value in os.environ.items() if name not in _CLEARED}
     variables |= {
-        # With several devices in sight, the default takes no kernel.
         "CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0],
         "OMP_NUM_THREADS": "2",
         "OPENBLAS_NUM_THREADS": "2",
