@@ -5,7 +5,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from kernels_pallas._internal import convolve
-from paddlejax._core.checks import check_count, check_shape
+from paddlejax._core.checks import check_count
+from paddlejax.nn.functional._linear import add_bias
 from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 
@@ -113,6 +114,4 @@ def conv(
     layout.check_fit(windows)
     dtype = jnp.result_type(x, weight)
     y = convolve(x.astype(dtype), weight.astype(dtype), windows, groups)
-    if bias is not None:
-        y += check_shape("bias", bias, weight.shape[:1])
-    return layout.from_channels_last(y)
+    return layout.from_channels_last(add_bias(y, bias))

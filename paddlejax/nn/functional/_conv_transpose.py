@@ -8,7 +8,8 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from kernels_pallas._internal import Windows, dimension_numbers
-from paddlejax._core.checks import check_count, check_shape, is_integer
+from paddlejax._core.checks import check_count, is_integer
+from paddlejax.nn.functional._linear import add_bias
 from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 
@@ -94,9 +95,7 @@ def conv_transpose(
         dimension_numbers=dimension_numbers(rank, spatial_first=True),
         feature_group_count=groups,
     )
-    if bias is not None:
-        y += check_shape("bias", bias, y.shape[-1:])
-    return layout.from_channels_last(y)
+    return layout.from_channels_last(add_bias(y, bias))
 
 
 def _output_padding(

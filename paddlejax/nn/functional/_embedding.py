@@ -1,11 +1,13 @@
 """Looking up rows of a table."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from paddlejax._core.checks import as_floating, is_integer
+from paddlejax._core.checks import as_floating, is_integer, widen
 
 
 def embedding(
@@ -34,7 +36,7 @@ def embedding(
         raise ValueError(f"weight must be [rows, width], got shape {weight.shape}.")
     ids = ids.astype(jnp.int32) if ids.dtype.itemsize < 4 else ids
     padding = padding_row(padding_idx, len(weight))
-    rows = _rows(weight, ids)
+    rows = (_narrow_rows if weight.dtype.itemsize < 4 else _rows)(weight, ids)
     return rows if padding is None else jnp.where((ids == padding)[..., None], 0, rows)
 
 
@@ -58,3 +60,14 @@ def _rows(weight: jax.Array, ids: jax.Array) -> jax.Array:
             like_ids = jax.NamedSharding(mesh, jax.typeof(ids).sharding.spec)
             return jax.sharding.auto_axes(take, out_sharding=like_ids)(weight, ids)
     return take(weight, ids)
+
+
+_narrow_rows = jax.custom_jvp(_rows)
+
+
+@_narrow_rows.defjvp
+def _narrow_rows_jvp(primals: Any, tangents: Any) -> tuple[jax.Array, jax.Array]:
+    """The transpose adds up each row's uses, which in bfloat16 would stop at 256."""
+    weight, ids = primals
+    _, wide = jax.jvp(lambda table: _rows(table, ids), (widen(weight),), (widen(tangents[0]),))
+    return _narrow_rows(weight, ids), wide.astype(weight.dtype)

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from paddlejax._core.checks import check_shape
+from paddlejax._core.checks import check_shape, widen
 
 
 def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> jax.Array:
@@ -26,6 +26,14 @@ def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> ja
         raise ValueError(
             f"linear takes x [..., in] and weight [in, out], got {x.shape} and {weight.shape}."
         )
+    return add_bias(x @ weight, bias)
+
+
+def add_bias(y: jax.Array, bias: ArrayLike | None) -> jax.Array:
+    """`y + bias` along the last axis. The bias's gradient is summed in at least float32."""
     if bias is None:
-        return x @ weight
-    return x @ weight + check_shape("bias", bias, weight.shape[1:])
+        return y
+    bias = check_shape("bias", bias, y.shape[-1:])
+    dtype = jnp.result_type(y, bias)
+    is_narrow = dtype in (jnp.bfloat16, jnp.float16)
+    return (y + widen(bias)).astype(dtype) if is_narrow else y + bias

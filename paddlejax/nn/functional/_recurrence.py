@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from paddlejax._core.checks import working_dtype
+from paddlejax._core.checks import widen, working_dtype
 
 State: TypeAlias = tuple[jax.Array, ...]  # The hidden state `h`, then an LSTM's cell state `c`.
 
@@ -63,13 +63,18 @@ def run(
     # An empty sum adds nothing, but shards the state like the batch, as the loop requires.
     zeros = jax.lax.stop_gradient(from_inputs)[:0, :, :1].sum(0)
     state = tuple(zeros + part.astype(zeros.dtype) for part in state)
-    weight_hh = weights.weight_hh.T
+    # The loop sums a weight's gradient over time in the dtype in which it holds that weight.
+    dtype, looped = (
+        weights.weight_hh.dtype,
+        (weights.weight_hh.T, weights.bias_hh, weights.weight_ho),
+    )
+    weight_hh, bias_hh, weight_ho = jax.tree.map(widen, looped)
 
     def step(state: State, now: tuple[jax.Array, jax.Array | None]) -> tuple[State, jax.Array]:
         from_input, is_real = now
-        new = cell.step(state, from_input, _affine(state[0], weight_hh, weights.bias_hh))
-        if weights.weight_ho is not None:
-            new = (_affine(new[0], weights.weight_ho), *new[1:])
+        new = cell.step(state, from_input, _affine(state[0], weight_hh.astype(dtype), bias_hh))
+        if weight_ho is not None:
+            new = (_affine(new[0], weight_ho.astype(dtype)), *new[1:])
         if is_real is not None:
             new = tuple(jnp.where(is_real, *pair) for pair in zip(new, state, strict=True))
         return new, new[0]
