@@ -120,3 +120,43 @@ def test_folders_are_made_and_links_and_permissions_kept(tmp_path):
 def test_swapped_arguments_say_so():
     with pytest.raises(TypeError, match="then a path"):
         io.save("model.pdparams", {})
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        np.longdouble(1),
+        np.timedelta64(3, "s"),
+        2**2100,
+        np.ones((1,) * 33),
+        {"UnpackBigParamInfor@@": np.ones(2)},
+        [np.ones((), np.float32)] * 60,
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_what_load_would_refuse_leaves_the_old_file(value, tmp_path, monkeypatch):
+    monkeypatch.setattr("paddlejax.io._paddle.pickle_tree._MAX_CONTAINERS", 500)
+    io.save({"step": 1}, path := tmp_path / "ck.pdparams")
+    with pytest.raises(ValueError, match="Nothing was saved, because load would say"):
+        io.save({"step": 2, "value": value}, path)
+    assert io.load(path) == {"step": 1}
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@given(
+    st.recursive(
+        st.integers(-(2**2100), 2**2100) | hnp.scalar_dtypes().flatmap(hnp.from_dtype),
+        lambda items: (
+            st.lists(items)
+            | st.dictionaries(st.sampled_from(["a", "UnpackBigParamInfor@@"]), items)
+        ),
+    )
+)
+def test_whatever_is_written_loads(value):
+    file = BytesIO()
+    try:
+        io.save(value, file)
+    except (TypeError, ValueError):
+        assert file.getvalue() == b""
+    else:
+        assert type(io.load(BytesIO(file.getvalue()))) is type(value)

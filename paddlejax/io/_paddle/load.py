@@ -63,12 +63,12 @@ def load(path: str | os.PathLike[str] | BinaryIO, *, keep_name_table: bool = Fal
                 recognise.check_path(Path(path))
                 path = stack.enter_context(Path(path).open("rb"))
             recognise.check_content(path)
-            return _read(path, keep_name_table)
+            return read(path, keep_name_table)
         except Refused as refusal:
             raise ValueError(f"{name} {refusal}") from None
 
 
-def _read(file: BinaryIO, keep_name_table: bool) -> Any:
+def read(file: BinaryIO, keep_name_table: bool) -> Any:
     start = file.tell()
     tree = pickle_tree.parse(file, _ALLOWED)
     end = file.tell()

@@ -8,8 +8,9 @@ import itertools
 import os
 import pickle
 import struct
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, BinaryIO
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from io import BytesIO
+from typing import Any, BinaryIO, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +19,9 @@ from flax import nnx
 
 from paddlejax._core.atomic import replacing
 from paddlejax.io._paddle.conventions import NAME_TABLE, to_stored
+from paddlejax.io._paddle.load import read
 from paddlejax.io._paddle.pickle_arrays import RECONSTRUCT, SCALAR
-from paddlejax.io._paddle.pickle_tree import MAX_DEPTH
+from paddlejax.io._paddle.pickle_tree import MAX_DEPTH, Refused
 
 _PLAIN = (bool, int, float, complex, str)
 _PADDLE_DTYPES = {
@@ -32,13 +34,21 @@ _BRACKETS = {
     set: (pickle.EMPTY_SET, pickle.ADDITEMS),
 }
 _DEPTH_OF_A_TENSOR = 4
-_Chunks = Iterator[bytes | memoryview]
+
+
+class _Tensor(NamedTuple):
+    array: Any
+    where: str
+
+
+_Parts = Iterator[bytes | _Tensor]
 
 
 def save(obj: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     """Write `obj` as `paddle.save` does, for Paddle 2.6 and later, and for `load`.
 
-    A path is replaced atomically, and missing folders are made.
+    A path is replaced atomically, and missing folders are made. What `load` would refuse is refused
+    here, before anything is written.
 
     Args:
         obj: Arrays, numbers, text and None, in dicts, lists, tuples and sets. A dict's name table,
@@ -55,12 +65,37 @@ def save(obj: Any, path: str | os.PathLike[str] | BinaryIO) -> None:
     if not (isinstance(path, str | os.PathLike) or hasattr(path, "writelines")):
         raise TypeError(f"save takes the object and then a path, not a {type(path).__name__}.")
     body = _flat(obj) if _is_flat(obj) else _general(obj, "obj", 0, itertools.count())
-    chunks = itertools.chain([pickle.PROTO + b"\x04"], body, [pickle.STOP])
+    parts = [pickle.PROTO + b"\x04", *body, pickle.STOP]
+    _check_loads(parts)
+    chunks = _chunks(parts, np.asarray)
     if not isinstance(path, str | os.PathLike):
         path.writelines(chunks)
         return
     with replacing(path) as draft, draft.open("wb") as file:
         file.writelines(chunks)
+
+
+def _check_loads(parts: list[bytes | _Tensor]) -> None:
+    """Ask `load` itself, so that each of its limits holds. One value stands in for an array's."""
+
+    def stand_in(array: Any) -> np.ndarray:
+        return np.zeros((1,) * array.ndim, array.dtype)
+
+    try:
+        read(BytesIO(b"".join(_chunks(parts, stand_in))), keep_name_table=True)
+    except Refused as refusal:
+        raise ValueError(
+            f"Nothing was saved, because load would say that the file {refusal} A long list of"
+            " numbers fits as one array."
+        ) from None
+
+
+def _chunks(
+    parts: list[bytes | _Tensor], values: Callable[[Any], np.ndarray]
+) -> Iterator[bytes | memoryview]:
+    """Arrays come to the host one at a time."""
+    for part in parts:
+        yield from [part] if isinstance(part, bytes) else _array(values(part.array), part.where)
 
 
 def _is_array(value: Any) -> bool:
@@ -80,21 +115,21 @@ def _is_plain_dict(value: Any) -> bool:
     return isinstance(value, Mapping) and all(isinstance(v, _PLAIN) for v in value.values())
 
 
-def _flat(state: Mapping[str, Any]) -> _Chunks:
+def _flat(state: Mapping[str, Any]) -> _Parts:
     """Bare arrays, and a table that lists exactly those: Paddle converts what the table lists."""
     given = state.get(NAME_TABLE, {})
     table = {key: given.get(key, key) for key, value in state.items() if _is_array(value)}
     yield pickle.EMPTY_DICT
     for key, value in {**state, NAME_TABLE: table}.items():
         yield _plain(key)
-        yield from _array(value, key) if key in table else _general(value, key, 1, iter(()))
+        yield from [_tensor(value, key)] if key in table else _general(value, key, 1, iter(()))
         yield pickle.SETITEM
 
 
 def _general(
     value: Any, where: str, depth: int, numbers: Iterator[int], name: str | None = None
-) -> _Chunks:
-    def each(places: Iterable[tuple[Any, Any]]) -> _Chunks:
+) -> _Parts:
+    def each(places: Iterable[tuple[Any, Any]]) -> _Parts:
         for place, item in places:
             yield from _general(item, f"{where}[{place!r}]", depth + 1, numbers)
 
@@ -102,7 +137,7 @@ def _general(
         raise ValueError(f"obj nests over {depth - 1} levels deep, or contains itself.")
     if _is_array(value):
         yield _plain(name or f"saved_tensor_{next(numbers)}")
-        yield from _array(value, where)
+        yield _tensor(value, where)
         yield pickle.TUPLE2
     elif isinstance(value, np.number | np.bool_):
         yield _global(SCALAR) + _dtype(value.dtype) + _plain(value.tobytes())
@@ -127,10 +162,14 @@ def _general(
         raise TypeError(f"{where} is a {type(value).__name__}, which Paddle cannot load.{hint}")
 
 
-def _array(value: Any, where: str) -> _Chunks:
+def _tensor(value: Any, where: str) -> _Tensor:
     value = value[...] if isinstance(value, nnx.Variable) else value
     if value.dtype.name not in {*_PADDLE_DTYPES, "uint16"}:
         raise TypeError(f"{where} has dtype {value.dtype}, which Paddle cannot load. Cast it.")
+    return _Tensor(value, where)
+
+
+def _array(value: np.ndarray, where: str) -> Iterator[bytes | memoryview]:
     array = np.asarray(value, value.dtype.newbyteorder("="), order="C")
     array = to_stored(where, array)
     yield _global(RECONSTRUCT) + _global("numpy.ndarray") + _plain((0,)) + _plain(b"b")
