@@ -10,7 +10,7 @@ import numpy as np
 import optax
 import pytest
 from flax import nnx
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
@@ -264,3 +264,18 @@ def test_a_number_resumes_into_an_array_that_holds_it(value, dtype):
     snapshot, like = snapshots.take([value], keep_bytes=True), [np.zeros((), dtype)]
     snapshots.check_fits(snapshot.index, like, "It")
     assert snapshots.restore(snapshot, like)[0].tobytes() == np.asarray(value, dtype).tobytes()
+
+
+@given(st.text("a[]!*?%#: é{}'-", min_size=1, max_size=8))
+@example("lr[0.1]")
+def test_a_checkpoint_resumes_under_any_path(tmp_path_factory, name):
+    directory = tmp_path_factory.mktemp("paths") / name / name
+    with Checkpoints(directory) as checkpoints:
+        checkpoints.save(1, {"a": np.arange(3.0)})
+    state, step = Checkpoints(directory).resume({"a": np.zeros(3)})
+    assert (state["a"].tolist(), step) == ([0, 1, 2], 1)
+
+
+def test_a_backslash_is_refused_before_anything_is_saved(tmp_path):
+    with pytest.raises(ValueError, match="backslash"):
+        Checkpoints(tmp_path / "a\\b")

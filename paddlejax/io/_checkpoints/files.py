@@ -102,7 +102,10 @@ def _checkpointer() -> Iterator[Any]:
     import orbax.checkpoint as ocp  # Slow to import, and needed for nothing else.
 
     alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
-    handler = ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone)
+    # Orbax finds the parts of an OCDBT store by a glob, and so loses them under a path with `[`.
+    handler = ocp.PyTreeCheckpointHandler(
+        use_ocdbt=False, use_compression=False, multiprocessing_options=alone
+    )
 
     def is_no_traceback(record: logging.LogRecord) -> bool:
         return not (record.exc_info and "orbax" in record.pathname)

@@ -46,6 +46,11 @@ class Checkpoints:
         if "://" in os.fspath(directory):
             raise ValueError(f"{directory} is no local path. Mount the storage, and give its path.")
         self.directory, self.keep = Path(directory).expanduser().absolute(), keep
+        if "\\" in self.directory.as_posix():
+            raise ValueError(
+                f"Checkpoints cannot lie in {self.directory}, because Orbax takes a backslash for a"
+                " separator. Choose a path with none."
+            )
         self._writer: threading.Thread | None = None
         self._failure: Exception | None = None
         self._has_exit_hook = False
