@@ -135,3 +135,31 @@ def test_mistakes_are_named(tmp_path):
         safetensors.numpy.save_file({"w": np.ones(1)}, path, metadata)
         with pytest.raises(ValueError, match=message):
             io.load_exported(path)
+
+
+def test_a_model_exported_under_a_mesh_runs_on_one_device(tmp_path):
+    output = run_python(
+        f"""
+        import jax, numpy as np
+        from flax import nnx
+        from paddlejax import io, nn
+
+        x, path = np.ones((2, 3), "f4"), {str(tmp_path / "m.export")!r}
+        for kind in (jax.sharding.AxisType.Auto, jax.sharding.AxisType.Explicit):
+            with jax.set_mesh(jax.make_mesh((2,), ("data",), axis_types=(kind,))):
+                ones, rngs = jax.nn.initializers.ones, nnx.Rngs(0)
+                model = nn.Sequential(nn.Linear(3, 1, ones, rngs=rngs), nn.Dropout(rngs=rngs))
+                io.export_model(model, path, jax.device_put(x, jax.P("data")))
+            print(io.load_exported(path)(x).tolist())
+        """,
+        devices=2,
+    )
+    assert output.splitlines() == ["[[3.0], [3.0]]"] * 2
+
+
+def test_an_export_in_64_bits_says_that_it_needs_them(tmp_path):
+    with jax.enable_x64():
+        io.export_model(Calls(jnp.negative), tmp_path / "e", np.ones(2, np.int64))
+        assert io.load_exported(tmp_path / "e")(np.array([2**40])).tolist() == [-(2**40)]
+    with pytest.raises(ValueError, match="needs jax_enable_x64"):
+        io.load_exported(tmp_path / "e")

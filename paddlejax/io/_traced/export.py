@@ -61,7 +61,8 @@ def export_model(
 
     inputs = _symbolic(tracing.specs(example_inputs), shapes)
     arrays = {key: np.asarray(weight) for key, weight in weights.items()}
-    program = jax.export.export(jax.jit(call), platforms=platforms)([*arrays.values()], *inputs)
+    with jax.set_mesh(None):  # Or the program would need as many devices as the caller's mesh.
+        program = jax.export.export(jax.jit(call), platforms=platforms)([*arrays.values()], *inputs)
     description = {"format_version": FORMAT_VERSION, "weights": [*arrays], "outputs": layouts[-1]}
     arrays[_PROGRAM] = np.frombuffer(program.serialize(), np.uint8)
     write_safetensors(Path(path), arrays, {_METADATA_KEY: json.dumps(description)})
@@ -99,6 +100,8 @@ def load_exported(path: str | os.PathLike[str]) -> Callable[..., Any]:
             f"{path} has format version {version}, and this release reads up to {FORMAT_VERSION}."
             " Upgrade paddlejax."
         )
+    if any(jax.dtypes.canonicalize_dtype(x.dtype) != x.dtype for x in program.in_avals):
+        raise ValueError(f"{path} takes or holds 64-bit arrays, so it needs jax_enable_x64.")
     compiled = jax.jit(program.call)
     wanted = _signature(program.in_avals[len(weights) :])
 
