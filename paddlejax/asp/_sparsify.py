@@ -50,7 +50,7 @@ def sparsify(
     exclude: str | Iterable[str] = (),
     axes: Selector = None,
     start_step: ArrayLike = 0,
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """Prune at `start_step`, and from then on keep `params + updates` exactly zero off the masks.
 
         update = where(mask, update, -param)
@@ -119,7 +119,7 @@ def sparsify(
         }
         return with_leaves(updates, masked), state
 
-    return optax.GradientTransformation(init, update)
+    return optax.with_extra_args_support(optax.GradientTransformation(init, update))
 
 
 @jax.custom_jvp

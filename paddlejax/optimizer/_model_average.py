@@ -45,7 +45,7 @@ def model_average(
     min_average_window: ArrayLike = 10000,
     max_average_window: ArrayLike = 10000,
     mask: Selector = None,
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """Paddle's `ModelAverage`: track the mean of `params + updates`, and pass the updates on.
 
     This is Polyak-Ruppert averaging (Polyak and Juditsky, 1992, "Acceleration of stochastic
@@ -137,16 +137,18 @@ def model_average(
             with_leaves(state.previous, previous),
         )
 
-    return optax.GradientTransformation(init, update)
+    return optax.with_extra_args_support(optax.GradientTransformation(init, update))
 
 
 def window_means(state: ModelAverageState, params: PyTree) -> _Leaves:
     """The mean of each leaf that `state` tracks, in its parameter's dtype."""
     recent, settled, previous = _sums(state)
     weights = required_params("model_average", params, recent)
-    steps = sum(jax.tree.leaves((state.num_accumulates, state.old_num_accumulates)))
+    counts = jnp.asarray(sum(jax.tree.leaves((state.num_accumulates, state.old_num_accumulates))))
     means = {}
     for path in recent:
+        # A state from `vmap` has a count for each member, along the leading axes.
+        steps = jnp.expand_dims(counts, range(counts.ndim, recent[path].ndim))
         mean = (recent[path] + settled[path] + previous[path]) / jnp.maximum(steps, 1) * _BLOCK
         weight = weights[path]
         means[path] = jnp.where(steps > 0, mean.astype(jnp.result_type(weight)), weight)

@@ -40,7 +40,7 @@ def momentum(
     rescale_grad: ArrayLike = 1.0,
     dampening: ArrayLike = 0.0,
     multi_precision: bool = False,
-) -> optax.GradientTransformation:
+) -> optax.GradientTransformationExtraArgs:
     """Paddle's `Momentum`. For a parameter `p` with gradient `g` and velocity `v` (from 0):
 
         g = (g + l1_decay * sign(p)) * rescale_grad + weight_decay * p
@@ -155,7 +155,7 @@ def momentum(
             optax.safe_increment(state.count), with_leaves(state.velocity, velocity)
         )
 
-    tx = optax.GradientTransformation(init, update)
+    tx = optax.with_extra_args_support(optax.GradientTransformation(init, update))
     return master_weights(tx) if multi_precision else tx
 
 

@@ -232,3 +232,17 @@ def test_state_is_sharded_like_its_parameter():
         devices=4,
     )
     assert output.split() == ["same"] * 8
+
+
+@pytest.mark.parametrize(
+    "tx", [optimizer.momentum(0.1), optimizer.model_average(0.1), asp.sparsify()]
+)
+def test_keywords_for_other_transformations_are_ignored(tx):
+    params = {"kernel": np.arange(1, 5, dtype=np.float32)[:, None]}
+
+    @jax.jit
+    def both(params):
+        state = tx.init(params)
+        return tx.update(params, state, params, value=1.0), tx.update(params, state, params)
+
+    jax.tree.map(np.testing.assert_array_equal, *both(params))

@@ -150,3 +150,18 @@ def test_mistakes_are_named():
         averaged_params(tx.init(params), {"params": params})
     with pytest.raises(ValueError, match="More than one"):
         averaged_params(optax.chain(tx, tx).init(params), params)
+
+
+@pytest.mark.parametrize("shape", [(), (2,), (3, 4)], ids=str)
+def test_each_member_of_a_vmapped_state_gets_its_own_mean(shape):
+    def run(window):
+        tx = model_average(1.0, min_average_window=window, max_average_window=window)
+        params = {"w": jnp.zeros(shape)}
+
+        def step(state, value):
+            return tx.update(None, state, {"w": jnp.full(shape, value)})[1], None
+
+        return jax.lax.scan(step, tx.init(params), jnp.arange(7.0))[0], params
+
+    found = jax.jit(lambda: averaged_params(*jax.vmap(run)(jnp.array([2, 5]))))()
+    np.testing.assert_allclose(found["w"], [np.full(shape, 5), np.full(shape, 3)], rtol=1e-6)
