@@ -125,8 +125,8 @@ def _count(
     same = labelled.ends & (inferred.starts == labelled.starts) & (inferred.kinds == labelled.kinds)
 
     def count(chunks: _Chunks) -> jax.Array:
-        of_type = chunks.kinds == jnp.arange(types)[:, None, None]
-        counts = (chunks.ends & of_type).sum((1, 2)) * counted
+        counts = jax.ops.segment_sum(chunks.ends.astype(int).ravel(), chunks.kinds.ravel(), types)
+        counts *= counted
         return counts if by_type else counts.sum()
 
     correct = inferred._replace(ends=inferred.ends & same)

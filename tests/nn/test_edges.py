@@ -107,3 +107,13 @@ X, W = np.ones((1, 2, 3, 3), np.float32), np.ones((2, 2, 2, 2), np.float32)
 def test_mistakes_are_named(call, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jax.eval_shape(call)
+
+
+def test_the_program_of_a_convolution_does_not_grow_with_a_large_kernel():
+    def lines(side):
+        gradient = jax.grad(lambda x, w: (F.conv2d(x, w, stride=side) ** 2).sum(), (0, 1))
+        shapes = (4, 3, 4 * side, 4 * side), (8, 3, side, side)
+        lowered = jax.jit(gradient).lower(*(jax.ShapeDtypeStruct(s, "float32") for s in shapes))
+        return lowered.as_text().count("\n")
+
+    assert lines(32) < 2 * lines(8)

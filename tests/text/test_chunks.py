@@ -163,3 +163,10 @@ def test_sharded_and_host_arrays_mix_on_an_explicit_mesh():
         """,
         devices=2,
     )
+
+
+@pytest.mark.parametrize("by_type", [False, True])
+def test_memory_follows_the_tokens_and_not_the_types(by_type):
+    tags = jax.ShapeDtypeStruct((100, 512), "int32")
+    scores = jax.jit(lambda a, b: text.chunk_eval(a, b, num_chunk_types=1000, by_type=by_type))
+    assert scores.lower(tags, tags).compile().memory_analysis().temp_size_in_bytes < 200 * tags.size

@@ -16,6 +16,7 @@ from kernels_pallas._windows import Windows
 _TINY_OUTPUT_PIXELS = 16  # Up to here XLA's convolution is several times slower than a matmul.
 _LARGE_WEIGHT = 2**18  # From here it keeps missing the cache.
 _MAX_TAPS = 25  # The program grows with the kernel.
+_MAX_TINY_OUTPUT_TAPS = 49  # A ResNet's first layer, where the gain is worth a longer program.
 _MAX_PATCH_VALUES = 2**25
 _FEW_PIXELS = 128  # In the whole batch. They do not repay any work on the weight.
 _FEW_CHANNELS = 16  # Up to here XLA's gradient of a strided input is slower than patches.
@@ -95,7 +96,7 @@ def _form(images: int, outputs: int, inputs: int, windows: Windows) -> xla.Form:
         return matmuls.by_filters
     if (
         windows.kernel == (1, 1)
-        or pixels <= _TINY_OUTPUT_PIXELS
+        or (pixels <= _TINY_OUTPUT_PIXELS and math.prod(windows.kernel) <= _MAX_TINY_OUTPUT_TAPS)
         or (large_weight and images * pixels * patch <= _MAX_PATCH_VALUES)
     ):
         return matmuls.over_patches
