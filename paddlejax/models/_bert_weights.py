@@ -1,6 +1,7 @@
 """Published BERTs: transformers' names and settings."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -79,11 +80,18 @@ def choose_head(
                 " head='token' or head='sequence', or head=None for the encoder alone."
             )
         head = _HEADS[architecture]
+        if head is None and classifier:
+            warnings.warn(
+                f"{published.name} holds a classifier, which its config does not name and which is"
+                " left out. Pass head='token' or head='sequence' to keep it.",
+                stacklevel=3,
+            )
     if head is None:
         if num_labels is not None:
             raise ValueError("num_labels needs a head: pass head='token' or head='sequence'.")
         return None, 1, False
-    same_kind = architecture is None or _HEADS.get(architecture) == head
+    # A fine-tuned model may be saved beside its base model's config, which names no classifier.
+    same_kind = architecture is None or _HEADS.get(architecture, "another") in (head, None)
     count = len(classifier.get("classifier.bias", ())) if same_kind else 0
     if num_labels is None and not count:
         raise ValueError(f"{published.name} has no {head} head. Pass num_labels= for a new one.")

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -40,6 +41,12 @@ class Published:
         path = self._find("config.json")
         if path is None and required:
             raise FileNotFoundError(f"Found no config.json for {self.name}.{self._hub_said}")
+        if path is None and self._hub_said:
+            warnings.warn(
+                f"Could not learn whether {self.name} has a config.json, so it is taken for a plain"
+                f" model. A variant would give wrong outputs.{self._hub_said}",
+                stacklevel=3,
+            )
         return {} if path is None else _json_object(path)
 
     def arrays(self) -> Arrays:
@@ -95,16 +102,21 @@ class Published:
         if self._folder is not None:
             return self._folder / file if (self._folder / file).is_file() else None
         try:
-            from huggingface_hub import errors, hf_hub_download
+            from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
         except ImportError as error:
             raise ImportError(
                 f"{self.name} is not a folder, and fetching it from Hugging Face needs"
                 " huggingface_hub: install paddlejax with its hub extra."
             ) from error
         try:
-            return Path(hf_hub_download(self.name, file, revision=self._revision))
-        except errors.LocalEntryNotFoundError:  # The file may be optional, and the rest cached.
-            self._hub_said = " It is not a folder, and Hugging Face gave no file or no answer."
+            path = Path(hf_hub_download(self.name, file, revision=self._revision))
+            self._revision = path.parent.name  # The commit, so that a push cannot mix two models.
+            return path
+        except errors.LocalEntryNotFoundError as error:
+            # The hub was not reached. The file may be optional, or be known to be absent.
+            if try_to_load_from_cache(self.name, file, revision=self._revision) is None:
+                why = error.__cause__ or error
+                self._hub_said = f" It is not a folder, and Hugging Face gave no answer: {why}"
         except errors.EntryNotFoundError:
             pass
         except errors.HfHubHTTPError as error:

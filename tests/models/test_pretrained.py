@@ -273,3 +273,40 @@ def test_published_berts_match_torch(name):
 def test_published_resnets_match_torch(name):
     logits = run(from_the_hub(models.ResNet, name), seeded.images(224))
     np.testing.assert_allclose(logits, TORCH["published_resnets"][name], rtol=0, atol=1e-4)
+
+
+def test_a_trained_head_beside_the_base_model_s_config_is_kept(tmp_path):
+    trained = load_bert(publish(tmp_path / "own", BERTS["token"]))
+    folder = publish(tmp_path / "base", BERTS["token"], architectures=["BertForMaskedLM"])
+    assert_same_state(load_bert(folder, head="token"), trained)
+    assert_same_state(load_bert(folder, head="token", num_labels=3, rngs=nnx.Rngs(0)), trained)
+    with pytest.warns(UserWarning, match="holds a classifier"):
+        load_bert(folder)
+
+
+def test_every_file_comes_from_the_commit_of_the_first(tmp_path, monkeypatch, plain):
+    commit, asked = publish(tmp_path / ("a" * 40), BERTS["plain"]), []
+
+    def download(name, file, revision):
+        asked.append(revision)
+        return str(commit / file)
+
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", download)
+    assert_same_state(load_bert("owner/model"), plain)
+    assert asked == [None, commit.name]
+
+
+@pytest.mark.parametrize("known_absent", [False, True])
+def test_an_outage_of_the_hub_is_told_from_an_absent_file(monkeypatch, recwarn, known_absent):
+    import huggingface_hub
+
+    def download(name, file, revision):
+        raise huggingface_hub.errors.LocalEntryNotFoundError("uncached") from OSError("503")
+
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+    cached = object() if known_absent else None
+    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_, revision: cached)
+    with pytest.raises(FileNotFoundError) as raised:
+        models.ResNet.from_pretrained("owner/model")
+    warned = any("config.json" in str(warning.message) for warning in recwarn)
+    assert ("503" in str(raised.value), warned) == (not known_absent, not known_absent)
