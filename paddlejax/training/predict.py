@@ -1,5 +1,6 @@
 """`paddlejax predict`, from paths to classes."""
 
+import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import io, models
+from paddlejax._core.checks import listing
 from paddlejax.training.classifier import Classifier
 from paddlejax.training.data import datasets
 from paddlejax.training.data.decoding import UnreadableError
@@ -15,6 +17,8 @@ from paddlejax.training.data.images import Images, stream
 from paddlejax.training.data.survey import check_readable
 from paddlejax.training.results import model_file
 from paddlejax.training.runtime.errors import UserError
+
+_log = logging.getLogger(__name__)
 
 
 class Predictions(NamedTuple):
@@ -43,6 +47,8 @@ def predict(run: Path, data: Path | None, *, layout: str | None) -> Predictions:
     # Subfolders that name no class of this model are just folders.
     if images.labels is None or not np.isin(images.labels, classifier.classes).any():
         return Predictions(rows, None)
+    if unknown := sorted(set(images.labels.tolist()) - set(classifier.classes)):
+        _log.warning("The model lacks these classes, so they count as wrong: %s", listing(unknown))
     return Predictions(rows, float(np.mean(names == images.labels)))
 
 

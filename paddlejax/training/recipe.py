@@ -8,8 +8,10 @@ import numpy as np
 import optax
 
 from paddlejax import asp, optimizer
+from paddlejax.training.runtime.errors import UserError
 from paddlejax.training.settings import Settings
 
+_MOST_STEPS = 2**31 - 1  # The optimizer counts them in int32.
 _FULL_BATCH = 64
 _FULL_BATCH_RATE = 0.1
 _PRETRAINED_RATE = 0.02
@@ -50,7 +52,13 @@ class Recipe:
         batch_size = min(settings.batch_size or usual, most)
         full_batch_rate = _PRETRAINED_RATE if settings.init else _FULL_BATCH_RATE
         rate = settings.learning_rate or full_batch_rate * math.sqrt(batch_size / _FULL_BATCH)
-        return cls(settings, batch_size, rate, images)
+        recipe = cls(settings, batch_size, rate, images)
+        if recipe.steps > _MOST_STEPS:
+            raise UserError(
+                f"--epochs {settings.epochs} makes {recipe.steps:,} steps, and the limit is"
+                f" {_MOST_STEPS:,}."
+            )
+        return recipe
 
     def chosen_settings(self, model: str) -> Settings:
         """With nothing left open."""

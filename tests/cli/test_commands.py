@@ -117,6 +117,10 @@ def test_a_folder_in_bfloat16_over_an_earlier_run(colours, tmp_path):
     rows = [line.split("\t") for line in run("predict", tmp_path, colours)[1].splitlines()]
     assert [name for _, name, _ in rows] == ["=red\\t$x$"] * 10 + ["blå"] * 10
     assert run("predict", tmp_path, colours / "blå" / "0.png")[1].split("\t")[1] == "blå"
+    (colours / "blå").rename(colours / "Blue")
+    notes = run("predict", tmp_path, colours)[2]
+    assert "count as wrong: Blue" in notes
+    assert "50.00%" in notes
 
 
 def test_another_model_without_pruning(colours, tmp_path):
@@ -141,6 +145,7 @@ def test_divergence_is_named_and_leaves_nothing(colours, tmp_path):
     [
         (["train"], "--out"),
         (["train", "--out", "run", "--epochs", "0"], "positive integer"),
+        (["train", "--out", "run", "--epochs", "2147483647"], "the limit is 2,147,483,647"),
         (["train", "--out", "run", "--sparsity", "4:2"], "such as 2:4"),
         (["train", "--out", "run", "--model", "vgg"], "resnet152"),
         (["train", "--out", "run", "--learning-rate", "nan"], "positive number"),

@@ -204,3 +204,9 @@ def test_the_held_out_digits_are_a_fixed_fifth_of_each_class():
     assert not set(train.sources) & set(held_out.sources)
     assert set(np.unique(held_out.labels, return_counts=True)[1]) <= {35, 36, 37}
     assert held_out.sources[:3].tolist() == ["digits[4]", "digits[5]", "digits[6]"]
+
+
+def test_a_flat_test_folder_is_the_one_predicted(tmp_path):
+    make(tmp_path, "train/a/1.png", "train/b/1.png", "val/a/1.png", "test/1.png")
+    found = datasets.for_prediction(tmp_path, (4, 6, 3), images.BYTE_RANGE, None)
+    assert found.sources.tolist() == [str(tmp_path / "test/1.png")]

@@ -1,3 +1,4 @@
+import os
 import time
 from pathlib import Path
 
@@ -93,3 +94,13 @@ def test_an_unfinished_run_inside_the_data_is_no_class(root, marks):
         for name in marks:
             (root / run / name).touch()
     assert datasets.for_training(root).classes == ("0", "1", "2")
+
+
+def test_other_pixels_with_the_same_names_sizes_and_times_are_other_data(tmp_path):
+    for version, shade in (("v1", 0), ("v2", 100)):
+        for index, name in enumerate(["a/0.bmp", "a/1.bmp", "b/0.bmp", "b/1.bmp"]):
+            (path := tmp_path / version / name).parent.mkdir(parents=True, exist_ok=True)
+            Image.new("L", (8, 8), shade + index).save(path)
+            os.utime(path, (0, 0))
+    first = datasets.for_training(tmp_path / "v1").survey
+    assert datasets.for_training(tmp_path / "v2", earlier=first).survey.digest != first.digest

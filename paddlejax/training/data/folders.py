@@ -95,10 +95,13 @@ def _training_folders(root: Path) -> tuple[Path, Path | None]:
 
 
 def _prediction_folder(root: Path) -> Path:
-    """The first held-out folder if `root` is split in parts."""
-    train, held_out = _parts(root)
+    """The first held-out folder, labelled or not, if `root` is split in parts."""
+    train, _ = _parts(root)
     if train is None:
         return root
+    folders = {folder.name.lower(): folder for folder in _subfolders(root)}
+    held_out = [folders[name] for name in HELD_OUT_NAMES if name in folders]
+    held_out = [folder for folder in held_out if any(map(is_image, folder.rglob("*")))]
     _note_unused(root, train, *held_out[:1])
     return held_out[0] if held_out else train
 

@@ -20,7 +20,7 @@ from paddlejax.training.runtime import team
 class Survey(NamedTuple):
     """Each channel's statistics in the training part, and a digest of all pixels and labels.
 
-    `stamps` are digests of the files' names, sizes and times, as the job's machines saw them.
+    `stamps` are digests of the files' names, inodes, sizes and times, as each machine saw them.
     """
 
     mean: list[float]
@@ -90,7 +90,9 @@ def _stamp(parts: Iterable[Images], *, with_times: bool) -> str:
                     continue
                 yield label, status.st_size
                 if with_times:
-                    yield os.path.basename(path), status.st_mtime_ns  # noqa: PTH119
+                    # Archives and image layers give every file one mtime, but cannot set a ctime.
+                    times = status.st_mtime_ns, status.st_ctime_ns
+                    yield os.path.basename(path), status.st_ino, times  # noqa: PTH119
 
     return _digest(facts())
 
