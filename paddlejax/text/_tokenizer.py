@@ -1,5 +1,6 @@
 """BERT's tokenizer, from text to padded arrays."""
 
+import re
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
@@ -11,6 +12,7 @@ from paddlejax.text._wordpiece import CONTINUATION, Vocab, build_pipeline, encod
 
 Texts: TypeAlias = str | Sequence[str] | Sequence[Sequence[str]]
 _Pieces: TypeAlias = tuple[list[int], list[int]]  # Ids, and the word of each.
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Encoding(NamedTuple):
@@ -128,6 +130,12 @@ class Tokenizer:
 
     def _split(self, name: str, texts: Any, is_split_into_words: bool) -> list[_Pieces]:
         batch = _as_batch(name, texts, is_split_into_words)
+        for index, text in enumerate(map("".join, batch) if is_split_into_words else batch):
+            if found := _SURROGATE.search(text):
+                raise ValueError(
+                    f"Entry {index} of {name} holds the lone surrogate {found[0]!a}, which is half"
+                    " of a character. Drop it, as text.encode(errors='ignore').decode() does."
+                )
         if not is_split_into_words:
             # Version 1 of the library gives no word ids. But `#` is punctuation, which stands
             # alone, so only a piece inside a word begins with `##`.

@@ -110,3 +110,9 @@ def test_a_missing_table_or_another_optimizer_says_what_to_do():
         io.set_optimizer_state(optax.sgd(1, 0.9).init(PARAMS), VELOCITIES, {"a.kernel": WEIGHT})
     with pytest.raises(ValueError, match="no momentum"):
         io.set_optimizer_state(optax.adam(1).init(PARAMS), VELOCITIES, NAMES)
+
+
+def test_a_fractional_last_epoch_is_named():
+    pdopt = VELOCITIES | {"LR_Scheduler": {"last_epoch": 2.5, "last_lr": 0.1}}
+    with pytest.raises(ValueError, match=r"last_epoch in pdopt is 2\.5.*step="):
+        stepped(optimizer.momentum(0.1), pdopt)

@@ -157,6 +157,8 @@ def test_a_vocab_file_numbers_its_lines(tmp_path, start, newline):
         (lambda: Tokenizer("no-such-vocab.txt"), FileNotFoundError, "no-such"),
         (lambda: TOKENIZER([["a"]]), TypeError, "is_split_into_words=True"),
         (lambda: TOKENIZER(["a", None]), TypeError, "list of strings"),
+        (lambda: TOKENIZER(["a", "b \ud83d"]), ValueError, "Entry 1 of text .* surrogate"),
+        (lambda: TOKENIZER(["\ud83d"], is_split_into_words=True), ValueError, "surrogate"),
         (lambda: TOKENIZER(b"a"), TypeError, "list of strings"),
         (lambda: TOKENIZER("a b", is_split_into_words=True), TypeError, "list of words"),
         (lambda: TOKENIZER(["a", "b"], "a"), ValueError, "2 texts, but text_pair 1"),

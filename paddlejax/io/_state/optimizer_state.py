@@ -10,7 +10,7 @@ import optax
 from flax import nnx
 
 from paddlejax import asp
-from paddlejax._core.checks import check_count, listing
+from paddlejax._core.checks import check_count, is_integer, listing
 from paddlejax._core.paths import PyTree, leaves_by_path, with_leaves
 from paddlejax._core.state import find_states
 from paddlejax.asp import SparsifyState
@@ -62,6 +62,11 @@ def set_optimizer_state(
     state = nnx.as_pure(optimizer.opt_state) if in_place else optimizer
     if step is None:
         step = pdopt.get(_SCHEDULER, {}).get("last_epoch")
+        if step is not None and not (is_integer(step) and step >= 0):
+            raise ValueError(
+                f"The scheduler's last_epoch in pdopt is {step!r}, which is no count of steps."
+                " Pass step= instead."
+            )
     if step is not None:
         check_count("step", step, 0)
     transfer = _Transfer(pdopt, _names(name_table, state), step)
