@@ -1,5 +1,6 @@
 """Multi-head attention."""
 
+import warnings
 from typing import Any, NamedTuple
 
 import jax
@@ -159,7 +160,9 @@ class MultiHeadAttention(nnx.Module):
         key = jnp.asarray(key)
         if value is not None:
             return self.Cache(key, jnp.asarray(value))
-        empty = jnp.zeros((*key.shape[:-2], self.num_heads, 0, self.head_dim), key.dtype)
+        # Made from `key`, so that its batch is sharded alike.
+        none = jnp.zeros_like(key[..., None, :0, :1])
+        empty = none + jnp.zeros((self.num_heads, 0, self.head_dim), key.dtype)
         return self.Cache(empty, empty)
 
     def _heads(self, name: str, projection: Linear, x: ArrayLike) -> jax.Array:
@@ -171,6 +174,14 @@ class MultiHeadAttention(nnx.Module):
 
     def _softmax(self, scores: jax.Array, mask: ArrayLike | None, is_causal: bool) -> jax.Array:
         options: Any = {"implementation": self.implementation, "interpret": self.interpret}
+        is_3d = mask is not None and (scores.ndim, jnp.ndim(mask)) == (4, 3)
+        if is_3d and jnp.shape(mask)[0] == scores.shape[0] == self.num_heads != 1:
+            warnings.warn(
+                "A 3-D attn_mask is [heads, queries, keys], and the batch is as large as the"
+                " number of heads. Pass mask[:, None] for a mask for each example, or"
+                " mask[None] for one for each head.",
+                stacklevel=3,
+            )
         if is_causal and mask is None:
             return causal_softmax(scores, **options)
         if is_causal:

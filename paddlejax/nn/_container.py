@@ -77,22 +77,27 @@ class LayerList(nnx.List):
         ]
 
     def _hold(self, entries: list[_Entry]) -> Self:
-        """Set every attribute anew, because `nnx.List` leaves a deleted layer's arrays behind."""
+        """Set what changes anew, because `nnx.List` leaves a deleted layer's arrays behind."""
         names = tuple(str(i) if name is None else name for i, (name, _) in enumerate(entries))
+        wanted = {name: layer for name, (_, layer) in zip(names, entries, strict=True)}
+        kept = {name for name in self._names if wanted.get(name) is getattr(self, name)}
+        held, seen = set(self._names), set()
         for position, (name, (_, layer)) in enumerate(zip(names, entries, strict=True)):
             if not callable(layer) and not isinstance(layer, nnx.Module):
                 kind = type(self).__name__
                 raise TypeError(f"{kind} takes layers, but argument {position} is {layer!r}.")
-            taken = name in names[:position] or (name not in self._names and hasattr(self, name))
+            taken = name in seen or (name not in held and hasattr(self, name))
+            seen.add(name)
             if taken or not name or "." in name:
                 raise ValueError(
                     f"A layer cannot be named {name!r}. Choose a name that has no dot and is not"
                     " that of another layer or of a method."
                 )
-        for name in self._names:
+        for name in held - kept:
             delattr(self, name)
-        for name, (_, layer) in zip(names, entries, strict=True):
-            setattr(self, name, layer)
+        for name, layer in wanted.items():
+            if name not in kept:
+                setattr(self, name, layer)
         self._names, self._length = names, len(names)
         return self
 

@@ -190,3 +190,16 @@ def encoder(**options):
 def test_mistakes_are_named(mistake, message):
     with pytest.raises((TypeError, ValueError), match=message):
         jax.eval_shape(mistake)
+
+
+def test_a_3_d_mask_that_could_be_meant_for_each_example_warns(recwarn):
+    layer = nnx.eval_shape(lambda: nn.MultiHeadAttention(8, 2, rngs=nnx.Rngs(0)))
+
+    def warns(batch, *mask_shape):
+        mask = np.ones((*mask_shape, 3, 3), bool)
+        nnx.eval_shape(lambda layer: layer(normal(batch, 3, 8), attn_mask=mask), layer)
+        found = any("mask[:, None]" in str(warning.message) for warning in recwarn)
+        recwarn.clear()
+        return found
+
+    assert [warns(2, 2), warns(2, 2, 1), warns(2, 1), warns(3, 2)] == [True, False, False, False]

@@ -83,3 +83,16 @@ def test_an_encoder_decodes_with_caches_as_it_does_at_once(encoder):
     np.testing.assert_allclose(*both_ways(encoder, normal(2, 3, 4)), atol=1e-5)
     with pytest.raises(ValueError, match="list of 2"):
         encoder(normal(2, 3, 4), cache=[])
+
+
+def test_appending_sets_no_earlier_layer_again(monkeypatch):
+    layers, names = nn.LayerList([nn.ReLU() for _ in range(20)]), []
+    set_attribute = nn.LayerList.__setattr__
+
+    def recording(self, name, value):
+        names.append(name)
+        set_attribute(self, name, value)
+
+    monkeypatch.setattr(nn.LayerList, "__setattr__", recording)
+    layers.append(nn.ReLU())
+    assert [name for name in names if name.isdigit()] == ["20"]

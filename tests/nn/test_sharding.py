@@ -14,6 +14,7 @@ from paddlejax._core.paths import leaves_by_path
 from paddlejax.nn import functional as F
 from tests.support import store
 from tests.support.helpers import normal, run_python
+from tests.support.models_and_runs import filled
 
 WEIGHT, BATCH = normal(4, 16, 3, 3) / 12, (normal(80, 16, 16, 16), np.arange(80) % 4)
 LOGITS = {"rows": jax.P("d", None), "classes": jax.P(None, "d")}
@@ -74,6 +75,12 @@ def print_results_on_two_devices():
             inputs = model, *jax.device_put(batch, jax.P("d"))
             compiled = step.lower(*inputs).compile()
             results[kind.name] = error(compiled(*inputs), alone), "all-gather" in compiled.as_text()
+    attention = filled(lambda: nn.MultiHeadAttention(4, 2, rngs=nnx.Rngs(0)))
+    decode, x = jax.jit(lambda layer, x: layer(x, cache=layer.gen_cache(x))), normal(4, 1, 4)
+    alone = decode(attention, x)
+    with jax.set_mesh(mesh(AxisType.Explicit)):
+        inputs = jax.device_put(attention, jax.P()), jax.device_put(x, jax.P("d"))
+        results["cache"] = error(decode(*inputs), alone)
     print(json.dumps(results))
 
 
@@ -99,3 +106,7 @@ def test_a_batch_of_sequences_stays_sharded(on_two_devices, axis_type):
     difference, gathers = on_two_devices[axis_type]
     assert difference <= 1e-5
     assert not gathers
+
+
+def test_attention_decodes_a_sharded_batch_with_its_cache(on_two_devices):
+    assert on_two_devices["cache"] <= 1e-5
