@@ -36,8 +36,7 @@ class MultiHeadAttention(nnx.Module):
         dtype: That of the parameters.
         rngs: For the initial parameters and dropout.
 
-    >>> import numpy as np
-    >>> attention = MultiHeadAttention(4, 2, need_weights=True, rngs=nnx.Rngs(0))
+    >>>     >>> attention = MultiHeadAttention(4, 2, need_weights=True, rngs=nnx.Rngs(0))
     >>> output, weights = jax.jit(lambda x: attention(x, is_causal=True))(np.ones((1, 2, 4)))
     >>> output.shape, np.array(weights)[0, 0].tolist()
     ((1, 2, 4), [[1.0, 0.0], [0.5, 0.5]])
@@ -174,19 +173,20 @@ class MultiHeadAttention(nnx.Module):
 
     def _softmax(self, scores: jax.Array, mask: ArrayLike | None, is_causal: bool) -> jax.Array:
         options: Any = {"implementation": self.implementation, "interpret": self.interpret}
-        is_3d = mask is not None and (scores.ndim, jnp.ndim(mask)) == (4, 3)
-        if is_3d and jnp.shape(mask)[0] == scores.shape[0] == self.num_heads != 1:
+        if mask is None:
+            if is_causal:
+                return causal_softmax(scores, **options)
+            return masked_softmax(scores, None, **options)
+        mask, heads = jnp.asarray(mask), self.num_heads
+        if (scores.ndim, mask.ndim) == (4, 3) and mask.shape[0] == scores.shape[0] == heads != 1:
             warnings.warn(
                 "A 3-D attn_mask is [heads, queries, keys], and the batch is as large as the"
                 " number of heads. Pass mask[:, None] for a mask for each example, or"
                 " mask[None] for one for each head.",
                 stacklevel=3,
             )
-        if is_causal and mask is None:
-            return causal_softmax(scores, **options)
         if is_causal:
             queries, keys = scores.shape[-2:]
-            mask = jnp.asarray(mask)
             hidden = -jnp.inf if jnp.issubdtype(mask.dtype, jnp.floating) else False
             mask = jnp.where(jnp.tri(queries, keys, keys - queries, dtype=bool), mask, hidden)
         return masked_softmax(scores, mask, **options)
