@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from typing import NamedTuple
 
 from paddlejax._core.checks import check_choice
@@ -12,6 +13,7 @@ _MASTER, _OWN_ENDPOINT = "PADDLE_MASTER", "PADDLE_CURRENT_ENDPOINT"
 _MASTER_PAIR = "MASTER_ADDR:MASTER_PORT"
 _CLUSTERS = ("slurm", "ompi", "mpi4py", "gcetpu", "gketpu", "k8s", "none")
 _SLURM_STEP = ("SLURM_JOB_ID", "SLURM_STEP_NODELIST", "SLURM_PROCID", "SLURM_LOCALID")
+_TPU_FILE = "TPU_PROCESS_ADDRESSES_PATH"
 
 Environment = Mapping[str, str]
 
@@ -86,19 +88,42 @@ def cluster(environ: Environment) -> str | None:
 
     if named := given.get("PADDLEJAX_CLUSTER"):
         check_choice("PADDLEJAX_CLUSTER", named, _CLUSTERS)
-        return None if named == "none" else named
+        return {"none": None, "ompi": _open_mpi(given)}.get(named, named)
     if _SIZE in given or _ENDPOINTS in given:  # Paddle's launcher may itself run under Slurm.
         return None
     if several("OMPI_COMM_WORLD_SIZE"):
-        return "ompi"
+        return _open_mpi(given)
     # A batch script or an interactive shell sees the job's SLURM_NTASKS, yet runs alone.
     in_step = all(name in given for name in _SLURM_STEP)
     if in_step and several("SLURM_NTASKS") and several("SLURM_STEP_NUM_TASKS", "2"):
         return "slurm"
-    workers = given.get("TPU_PROCESS_ADDRESSES") or given.get("TPU_WORKER_HOSTNAMES", "")
+    workers = (
+        tpu_addresses_in_file(given)
+        or given.get("TPU_PROCESS_ADDRESSES")
+        or given.get("TPU_WORKER_HOSTNAMES", "")
+    )
     if len(_items(workers)) > 1 or (workers and several("MEGASCALE_NUM_SLICES")):
         return "gketpu"
     return None
+
+
+def tpu_addresses_in_file(environ: Environment) -> str | None:
+    """The list of workers in the file that `TPU_PROCESS_ADDRESSES_PATH` names, if it is set."""
+    if not (path := _given(environ).get(_TPU_FILE)):
+        return None
+    try:
+        addresses = Path(path).read_text("utf-8").strip()
+    except (OSError, UnicodeError) as error:
+        raise ValueError(f"{_TPU_FILE} is {path}, which cannot be read: {error}") from error
+    if not addresses:
+        raise ValueError(f"{_TPU_FILE} is {path}, which is empty.")
+    return addresses
+
+
+def _open_mpi(given: Environment) -> str:
+    """From version 5 no variable of Open MPI says where process 0 is, so MPI has to be asked."""
+    is_located = "OMPI_MCA_orte_hnp_uri" in given or "JAX_COORDINATOR_ADDRESS" in given
+    return "mpi4py" if "OMPI_COMM_WORLD_RANK" in given and not is_located else "ompi"
 
 
 def _given(environ: Environment) -> dict[str, str]:

@@ -1,18 +1,31 @@
 """Joining the processes of a job, through `jax.distributed`."""
 
+import contextlib
 import errno
 import os
 import socket
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 import jax
 
 from paddlejax._core.checks import check_number
 from paddlejax.distributed import _runtime
-from paddlejax.distributed._environment import Address, PaddleJob, cluster, paddle_job
+from paddlejax.distributed._environment import (
+    Address,
+    PaddleJob,
+    cluster,
+    paddle_job,
+    tpu_addresses_in_file,
+)
 
 _NEVER = 20 * 24 * 3600  # Seconds whose milliseconds still fit an int32.
+_OR_ALONE = "To run alone, set PADDLEJAX_CLUSTER=none."
+_NEEDS = {
+    "gketpu": "TPU_WORKER_ID, and a list of the workers",
+    "k8s": "a pod of an indexed Job, and the kubernetes package",
+}
 
 
 def init_parallel_env(*, timeout: float = 120) -> None:
@@ -25,7 +38,8 @@ def init_parallel_env(*, timeout: float = 120) -> None:
         timeout: How many seconds to wait for the other processes.
 
     Raises:
-        ValueError: The variables contradict each other, or those of another process.
+        ValueError: The variables are incomplete, or contradict each other or another process's.
+        RuntimeError: The cluster needs a package that is missing, as Open MPI 5 needs mpi4py.
         TimeoutError: A process did not arrive. Start the whole job again.
         OSError: The coordinator's port is taken.
 
@@ -39,12 +53,7 @@ def init_parallel_env(*, timeout: float = 120) -> None:
     if job := paddle_job(os.environ):
         _join_paddle_job(job, timeout)
     elif name := cluster(os.environ):
-        _initialize(
-            timeout,
-            f"The {name} job's processes did not all join within {timeout:g} s. Check that each"
-            " was started and can reach the first. To run alone, set PADDLEJAX_CLUSTER=none.",
-            cluster_detection_method=name,
-        )
+        _join_cluster(name, timeout)
 
 
 def get_rank() -> int:
@@ -78,6 +87,46 @@ def get_world_size() -> int:
 def _job_to_join() -> PaddleJob | None:
     # Asking JAX would start it, and then it could no longer join.
     return None if jax.distributed.is_initialized() else paddle_job(os.environ)
+
+
+def _join_cluster(name: str, timeout: float) -> None:
+    try:
+        with _tpu_addresses_in_variable(name):
+            _initialize(
+                timeout,
+                f"The {name} job's processes did not all join within {timeout:g} s. Check that"
+                f" each was started and can reach the first. {_OR_ALONE}",
+                # JAX gives Kubernetes no name, and reaches it only by trying every cluster.
+                cluster_detection_method=None if name == "k8s" else name,
+            )
+    except ImportError as error:
+        job = "An MPI job, such as one of Open MPI 5," if name == "mpi4py" else f"A {name} job"
+        raise RuntimeError(
+            f"{job} needs a package that cannot be imported: {error}. Install it. {_OR_ALONE}"
+        ) from error
+    except KeyError as error:
+        raise ValueError(
+            f"A {name} job needs the variable {error}, which is not set. {_OR_ALONE}"
+        ) from error
+    except ValueError as error:
+        needs = _NEEDS.get(name, "the variables that its launcher sets")
+        raise ValueError(
+            f"JAX could not join the {name} job ({error}). It needs {needs}. {_OR_ALONE}"
+        ) from error
+
+
+@contextlib.contextmanager
+def _tpu_addresses_in_variable(name: str) -> Iterator[None]:
+    """jax 0.10 does not read the file of workers, and would wait for a host called None."""
+    addresses = name == "gketpu" and tpu_addresses_in_file(os.environ)
+    if not addresses or "TPU_PROCESS_ADDRESSES" in os.environ:
+        yield
+        return
+    os.environ["TPU_PROCESS_ADDRESSES"] = addresses
+    try:
+        yield
+    finally:
+        del os.environ["TPU_PROCESS_ADDRESSES"]
 
 
 def _join_paddle_job(job: PaddleJob, timeout: float) -> None:

@@ -1,17 +1,24 @@
 import os
 import socket
+from unittest.mock import Mock
 
 import jax
 import pytest
 
 from paddlejax import distributed
-from paddlejax.distributed import _join
+from paddlejax.distributed import _environment, _join
 from tests.support import processes
 
 TWO = {"PADDLE_TRAINER_ID": "1", "PADDLE_TRAINERS_NUM": "2"}
 ENDPOINTS = {"PADDLE_TRAINER_ENDPOINTS": "127.0.0.1:6170,127.0.0.1:6171"}
 SLURM_JOB = {"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4", "SLURM_PROCID": "0", "SLURM_LOCALID": "0"}
 SLURM_STEP = {**SLURM_JOB, "SLURM_STEP_NODELIST": "node[1-4]"}
+OPEN_MPI_5 = {
+    "OMPI_COMM_WORLD_SIZE": "2",
+    "OMPI_COMM_WORLD_RANK": "0",
+    "OMPI_COMM_WORLD_LOCAL_RANK": "0",
+}
+OPEN_MPI_4 = {**OPEN_MPI_5, "OMPI_MCA_orte_hnp_uri": "4096.0;tcp://127.0.0.1:34911"}
 
 
 @pytest.fixture
@@ -83,6 +90,10 @@ def test_paddles_variables_choose_the_coordinator(join, variables, address, is_l
         ({"TPU_WORKER_HOSTNAMES": "a,b"}, "gketpu"),
         ({"TPU_WORKER_HOSTNAMES": "a", "MEGASCALE_NUM_SLICES": "2"}, "gketpu"),
         ({"PADDLEJAX_CLUSTER": "gcetpu"}, "gcetpu"),
+        (OPEN_MPI_4, "ompi"),
+        (OPEN_MPI_5, "mpi4py"),
+        ({**OPEN_MPI_5, "PADDLEJAX_CLUSTER": "ompi"}, "mpi4py"),
+        ({**OPEN_MPI_5, "JAX_COORDINATOR_ADDRESS": "127.0.0.1:6170"}, "ompi"),
     ],
 )
 def test_other_clusters_are_left_to_jax(join, variables, method):
@@ -92,6 +103,55 @@ def test_other_clusters_are_left_to_jax(join, variables, method):
     assert call.keys() == {"cluster_detection_method", "initialization_timeout"}
     assert call["cluster_detection_method"] == method
     assert method in [cluster.name for cluster in ClusterEnv._cluster_types]
+
+
+@pytest.mark.parametrize("name", sorted(set(_environment._CLUSTERS) - {"none"}))
+def test_every_cluster_that_can_be_named_is_one_that_jax_would_try(join, name):
+    from jax._src import clusters
+
+    [call] = join({"PADDLEJAX_CLUSTER": name})
+    method, known = call["cluster_detection_method"], clusters.ClusterEnv._cluster_types
+    if name == "k8s":
+        assert method is None
+        assert not clusters.K8sCluster.opt_in_only_method
+    else:
+        assert method in [cluster.name for cluster in known]
+
+
+def test_a_file_of_tpu_workers_comes_before_the_variables(join, monkeypatch, tmp_path):
+    file, seen = tmp_path / "workers", []
+    variables = {"TPU_PROCESS_ADDRESSES_PATH": str(file), "TPU_WORKER_HOSTNAMES": "a,b,c"}
+    with pytest.raises(ValueError, match=r"TPU_PROCESS_ADDRESSES_PATH is .* cannot be read"):
+        join(variables)
+    file.write_text("\n")
+    with pytest.raises(ValueError, match="which is empty"):
+        join(variables)
+    file.write_text("a:8471\n")
+    assert join(variables) == []
+
+    def initialize(cluster_detection_method, **_):
+        seen.append((cluster_detection_method, os.environ["TPU_PROCESS_ADDRESSES"]))
+
+    monkeypatch.setattr(jax.distributed, "initialize", initialize)
+    file.write_text("a:8471,b:8471\n")
+    join({**variables, "TPU_WORKER_HOSTNAMES": ""})
+    assert seen == [("gketpu", "a:8471,b:8471")]
+    assert "TPU_PROCESS_ADDRESSES" not in os.environ
+
+
+@pytest.mark.parametrize(
+    ("variables", "failure", "kind", "message"),
+    [
+        (OPEN_MPI_5, ImportError("No module named 'mpi4py'"), RuntimeError, "MPI 5.*'mpi4py'"),
+        ({"PADDLEJAX_CLUSTER": "slurm"}, KeyError("SLURM_JOB_ID"), ValueError, "'SLURM_JOB_ID'"),
+        ({"TPU_WORKER_HOSTNAMES": "a,b"}, ValueError("int('None')"), ValueError, "TPU_WORKER_ID"),
+        ({"PADDLEJAX_CLUSTER": "k8s"}, ValueError("no coordinator"), ValueError, "kubernetes"),
+    ],
+)
+def test_what_a_cluster_lacks_is_named(join, monkeypatch, variables, failure, kind, message):
+    monkeypatch.setattr(jax.distributed, "initialize", Mock(side_effect=failure))
+    with pytest.raises(kind, match=f"{message}.* To run alone"):
+        join(variables)
 
 
 @pytest.mark.parametrize(
