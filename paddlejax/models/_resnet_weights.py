@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -43,7 +44,9 @@ def depth_of(keys: Iterable[str]) -> int:
 def check_config(published: Published) -> None:
     """Refuse the variants whose weights may have a plain ResNet's shapes."""
     config = published.config(required=False)
-    timm_arguments: dict[str, Any] = config.get("model_args") or {}
+    timm_arguments: Any = config.get("model_args") or {}
+    if not isinstance(timm_arguments, dict):
+        published.require(config, model_args=())
     harmless = {"num_classes", "in_chans", "drop_rate", "drop_path_rate", "zero_init_last"}
     published.require(timm_arguments, **dict.fromkeys(timm_arguments.keys() - harmless, ()))
     published.require(
@@ -56,6 +59,16 @@ def check_config(published: Published) -> None:
         downsample_in_bottleneck=[False],
         auto_map=(),
     )
+
+
+def check_config_beside(weights: Path) -> None:
+    """`check_config` for a local file, as `ResNet.from_pretrained` would apply it."""
+    try:
+        check_config(Published(weights))
+    except ValueError as error:
+        raise ValueError(
+            f"{error} If the config.json beside the weights is not theirs, move them away from it."
+        ) from error
 
 
 def _paddle_key(key: str) -> str:

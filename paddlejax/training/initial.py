@@ -12,7 +12,7 @@ import numpy as np
 from paddlejax import io, models
 from paddlejax._core.checks import listing
 from paddlejax.io._internal import read_arrays
-from paddlejax.models._internal import depth_of, resnet_state_from_torch
+from paddlejax.models._internal import check_config_beside, depth_of, resnet_state_from_torch
 from paddlejax.training.results.run_folder import weights_file
 from paddlejax.training.runtime.errors import UserError
 from paddlejax.training.settings import MODELS
@@ -35,6 +35,8 @@ class Start:
         path = weights_file(path)
         try:
             weights = next(_resnet_states(read_arrays(path)), None)
+            if weights is not None:
+                check_config_beside(path)
         except ValueError as error:
             raise UserError(str(error)) from error
         if weights is None:

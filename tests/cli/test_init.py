@@ -71,6 +71,26 @@ def test_weights_that_do_not_fit_are_named(tmp_path):
     assert "is text" in refusal(*train, ROOT / "README.md")
 
 
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"model_type": "resnet", "hidden_act": "gelu"},
+        {"model_type": "resnet", "downsample_in_bottleneck": True},
+        {"architecture": "resnetblur18"},
+        {"architecture": "resnet18", "model_args": {"output_stride": 8}},
+        {"model_args": ["output_stride"]},
+    ],
+)
+def test_the_variants_that_from_pretrained_refuses_are_refused(tmp_path, config):
+    (file := tmp_path / "model.safetensors").write_bytes(TRAINED.read_bytes())
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    for path in (tmp_path, file):
+        with pytest.raises(UserError, match=r"outputs would be wrong.*config\.json"):
+            Start.read(path, None)
+    (tmp_path / "config.json").write_text('{"model_type": "resnet", "hidden_act": "relu"}')
+    assert Start.read(tmp_path, None).model == "resnet20"
+
+
 def test_a_trained_model_learns_new_classes_at_once_and_is_written_for_paddle(tmp_path):
     digits = datasets.digits()
     np.savez(tmp_path / "data.npz", images=digits.pixels, labels=digits.labels.astype(int) % 3)
