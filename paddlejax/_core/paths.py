@@ -6,7 +6,7 @@ be gone at `update`. A box adds nothing to a path, so paths are the same both ti
 
 import sys
 from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import jax
 import optax
@@ -32,24 +32,31 @@ def _dotted(keys: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(keys, simple=True, separator=".")
 
 
-def _visit(fn: Callable[[str, Any, Any], Any], tree: PyTree) -> PyTree:
-    """Map `fn(path, leaf, box or None)` over a tree, hidden leaves included."""
+def _visit(fn: Callable[[jax.tree_util.KeyPath, Any, Any], Any], tree: PyTree) -> PyTree:
+    """Map `fn(keys, leaf, box or None)` over a tree, hidden leaves included."""
 
     def visit_node(keys: jax.tree_util.KeyPath, node: Any) -> Any:
         if not _is_box(node):
-            return fn(_dotted(keys), node, None)
+            return fn(keys, node, None)
         return jax.tree.map_with_path(
-            lambda inner, leaf: fn(_dotted(keys + inner[1:]), leaf, node), node, is_leaf=_is_hidden
+            lambda inner, leaf: fn(keys + inner[1:], leaf, node), node, is_leaf=_is_hidden
         )
 
     return jax.tree.map_with_path(visit_node, tree, is_leaf=lambda x: _is_box(x) or _is_hidden(x))
 
 
-def _entries(tree: PyTree) -> list[tuple[str, Any, Any]]:
+class _Entry(NamedTuple):
+    path: str
+    keys: jax.tree_util.KeyPath
+    leaf: Any
+    box: Any
+
+
+def _entries(tree: PyTree) -> list[_Entry]:
     found = []
 
-    def record(path: str, leaf: Any, box: Any) -> Any:
-        found.append((path, leaf, box))
+    def record(keys: jax.tree_util.KeyPath, leaf: Any, box: Any) -> Any:
+        found.append(_Entry(_dotted(keys), keys, leaf, box))
         return leaf
 
     _visit(record, tree)
@@ -58,13 +65,18 @@ def _entries(tree: PyTree) -> list[tuple[str, Any, Any]]:
 
 def all_paths(tree: PyTree) -> list[str]:
     """Every path, also of leaves that `optax.partition` or `equinox.filter` hides."""
-    return [path for path, _, _ in _entries(tree)]
+    return [entry.path for entry in _entries(tree)]
+
+
+def keys_by_path(tree: PyTree) -> dict[str, jax.tree_util.KeyPath]:
+    """JAX's keys of each visible leaf, from which its path is joined."""
+    return {entry.path: entry.keys for entry in _entries(tree) if not _is_hidden(entry.leaf)}
 
 
 def leaves_by_path(tree: PyTree) -> dict[str, Any]:
     """The visible leaves, out of their boxes."""
     leaves: dict[str, Any] = {}
-    for path, leaf, _ in _entries(tree):
+    for path, _, leaf, _ in _entries(tree):
         if _is_hidden(leaf):
             continue
         if path in leaves:
@@ -73,18 +85,25 @@ def leaves_by_path(tree: PyTree) -> dict[str, Any]:
     return leaves
 
 
+def boxes_by_path(tree: PyTree) -> dict[str, Any]:
+    """The box of each visible leaf, or None."""
+    return {entry.path: entry.box for entry in _entries(tree) if not _is_hidden(entry.leaf)}
+
+
 def tags_by_path(tree: PyTree) -> dict[str, tuple[int, int] | None]:
     """The `AXES_TAG` of each NNX Variable that has one."""
     return {
         path: box.get_metadata()[AXES_TAG]
-        for path, _, box in _entries(tree)
+        for path, _, _, box in _entries(tree)
         if hasattr(box, "get_metadata") and AXES_TAG in box.get_metadata()
     }
 
 
 def with_leaves(tree: PyTree, leaves: Mapping[str, Any]) -> PyTree:
     """A copy of `tree`, boxes and all, with the leaves at these paths replaced."""
-    return _visit(lambda path, leaf, _: leaf if _is_hidden(leaf) else leaves.get(path, leaf), tree)
+    return _visit(
+        lambda keys, leaf, _: leaf if _is_hidden(leaf) else leaves.get(_dotted(keys), leaf), tree
+    )
 
 
 def only_leaves(tree: PyTree, leaves: Mapping[str, Any]) -> PyTree:

@@ -65,11 +65,12 @@ def required_params(maker: str, params: PyTree, tracked: Mapping[str, Any]) -> d
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
+@functools.partial(jax.jit, static_argnums=0, inline=True)
 def update_if(fn: Callable[[State], State], condition: jax.Array, state: State) -> State:
     """`fn(state) if condition else state`, free when the condition is false.
 
     XLA copies every buffer that passes through the idle branch of a `cond`, whereas a loop that
-    runs at most once works in place.
+    runs at most once works in place. Outside `jit` it is compiled once for each `fn`.
     """
     return jax.lax.while_loop(
         lambda carry: carry[0], lambda carry: (jnp.bool_(False), fn(carry[1])), (condition, state)
@@ -80,4 +81,9 @@ def update_if(fn: Callable[[State], State], condition: jax.Array, state: State) 
 def _update_if_jvp(fn: Callable[[Any], Any], primals: Any, tangents: Any) -> tuple[Any, Any]:
     # Reverse mode cannot cross a while loop.
     condition, state = primals
-    return jax.jvp(lambda x: jax.lax.cond(condition, fn, lambda y: y, x), (state,), (tangents[1],))
+    return jax.jvp(functools.partial(_cond, fn, condition), (state,), (tangents[1],))
+
+
+@functools.partial(jax.jit, static_argnums=0, inline=True)
+def _cond(fn: Callable[[State], State], condition: jax.Array, state: State) -> State:
+    return jax.lax.cond(condition, fn, lambda same: same, state)

@@ -6,8 +6,9 @@ from typing import Any
 import jax.numpy as jnp
 
 from paddlejax._core.checks import is_integer, listing
-from paddlejax._core.globs import Selector, select
+from paddlejax._core.globs import Selector, doubt_about_ties, select
 from paddlejax._core.paths import PyTree, leaves_by_path, tags_by_path
+from paddlejax._core.ties import ties
 
 NOTHING_TO_PRUNE = (
     "There is nothing to prune: every leaf is excluded, has fewer than m inputs, or is not a known"
@@ -28,8 +29,12 @@ def prunable_axes(
     params: PyTree, m: int, exclude: Sequence[str], axes: Selector
 ) -> dict[str, tuple[int, int]]:
     """The `(input_axis, output_axis)`, both negative, of each leaf to prune."""
-    excluded = select("exclude", dict.fromkeys(exclude, True), params)
-    stated = tags_by_path(params) | select("axes", axes, params)
+    globs = dict.fromkeys(exclude, True)
+    excluded, given = select("exclude", globs, params), select("axes", axes, params)
+    for name, selector in (("exclude", globs), ("axes", axes)):
+        if doubt := doubt_about_ties(name, selector, params):
+            raise ValueError(doubt)
+    stated = tags_by_path(params) | given
     found, unknown = {}, []
     for path, leaf in leaves_by_path(params).items():
         shape = jnp.shape(leaf) if hasattr(leaf, "shape") else ()
@@ -57,6 +62,12 @@ def prunable_axes(
             f" axes={{{example!r}: (input_axis, output_axis), ...}}, with None to keep one dense:"
             " (-2, -1) for [..., in, out], (-1, -2) for [out, in], (-3, -4) for [out, in, kh, kw]."
         )
+    for names in ties(params):
+        pairs = {found.pop(path) for path in names if path in found}
+        if len(pairs) > 1:
+            raise ValueError(f"{listing(names)} are one weight, but have different axes.")
+        if pairs and all(given.get(path, True) is not None for path in names):
+            found |= dict.fromkeys(names, pairs.pop())
     return found
 
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 
 from paddlejax._core.globs import Selector, check_selector
 from paddlejax._core.paths import PyTree, leaves_by_path, with_leaves
+from paddlejax._core.ties import tied_like
 from paddlejax.asp._axes import NOTHING_TO_PRUNE, as_globs, prunable_axes
 from paddlejax.asp._masks import check_pattern, create_mask
 
@@ -23,7 +24,8 @@ def prune_model(
     """Prune every linear and convolution weight by magnitude, once.
 
     Args:
-        params: Any pytree of parameters, or an NNX model. It is not changed.
+        params: Any pytree of parameters, or an NNX model. It is not changed. In a model, a tied
+            weight stays tied and answers to each of its names.
         n, m, mask_algo: As for `create_mask`.
         exclude: Globs of the leaves to keep dense.
         axes: Per leaf, `(input_axis, output_axis)` or None for dense. Needed only where neither
@@ -47,4 +49,4 @@ def prune_model(
     if not masks:
         raise ValueError(NOTHING_TO_PRUNE)
     pruned = {path: jnp.where(mask, weights[path], 0) for path, mask in masks.items()}
-    return with_leaves(params, pruned), masks
+    return tied_like(with_leaves(params, pruned), params), masks

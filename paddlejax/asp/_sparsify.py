@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -76,9 +76,12 @@ def sparsify(
     check_pattern(n, m, mask_algo)
     check_selector("axes", axes)
     check_number("start_step", start_step, 0)
-    excluded = as_globs(exclude)
+    excluded, remask = as_globs(exclude), _Remask(n, m, mask_algo)
 
     def init(params: PyTree) -> SparsifyState:
+        if type(params).__module__.startswith("optax.") and not all_paths(params):
+            # The probe of `optax.tree_map_params`. A leaf here marks the masks as no parameters.
+            return SparsifyState(jnp.zeros((), jnp.int32), cast(_MasksByAxes, False))
         weights = leaves_by_path(params)
         masks: _MasksByAxes = {}
         for path, (i, o) in prunable_axes(params, m, excluded, axes).items():
@@ -87,16 +90,6 @@ def sparsify(
         if not masks and 0 < len(weights) == len(all_paths(params)):
             warnings.warn(NOTHING_TO_PRUNE, stacklevel=2)
         return SparsifyState(jnp.zeros((), jnp.int32), masks)
-
-    def remask(carry: tuple[_MasksByAxes, dict[str, jax.Array]]) -> Any:
-        masks, weights = carry
-        for pair, group in masks.items():
-            i, o = map(int, pair.split(","))
-            for path in group:
-                group[path] = create_mask(
-                    weights[path], n=n, m=m, mask_algo=mask_algo, input_axis=i, output_axis=o
-                ).squeeze()
-        return masks, weights
 
     def update(
         updates: PyTree, state: SparsifyState, params: PyTree = None
@@ -120,6 +113,23 @@ def sparsify(
         return with_leaves(updates, masked), state
 
     return optax.with_extra_args_support(optax.GradientTransformation(init, update))
+
+
+class _Remask(NamedTuple):
+    """Equal options make equal functions, so `inject_hyperparams` causes no new compilation."""
+
+    n: int
+    m: int
+    mask_algo: str
+
+    def __call__(self, carry: tuple[_MasksByAxes, dict[str, jax.Array]]) -> Any:
+        masks, weights = carry
+        for pair, group in masks.items():
+            i, o = map(int, pair.split(","))
+            for path in group:
+                mask = create_mask(weights[path], **self._asdict(), input_axis=i, output_axis=o)
+                group[path] = mask.squeeze()
+        return masks, weights
 
 
 @jax.custom_jvp

@@ -10,7 +10,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 
 _USUAL_BYTES = 1024  # Most messages fit, and so share one compiled program.
-_PIECE_BYTES = 2**22
+_SMALL_PIECE_BYTES, _PIECE_BYTES = 2**16, 2**22
 
 
 def gather(value: Any) -> list[Any]:
@@ -74,17 +74,17 @@ def shared(error: Exception) -> Exception:
     return error
 
 
-def broadcast(data: np.ndarray) -> None:
-    """Overwrite these bytes with those of process 0, in pieces of one size."""
-    if jax.process_count() == 1:
-        return
-    for start in range(0, len(data), _PIECE_BYTES):
-        part, piece = data[start : start + _PIECE_BYTES], np.zeros(_PIECE_BYTES, np.uint8)
-        part_size = len(part)
-        piece[:part_size] = part
-        received = multihost_utils.broadcast_one_to_all(piece.view(np.uint32))
-        if jax.process_index():
-            part[:] = received.view(np.uint8)[:part_size]
+def broadcast(arrays: Sequence[np.ndarray]) -> None:
+    """Overwrite these contiguous arrays with those of process 0, in pieces of one size."""
+    for array in arrays:
+        data = array.reshape(-1).view(np.uint8)
+        size = _PIECE_BYTES if len(data) > _SMALL_PIECE_BYTES else _SMALL_PIECE_BYTES
+        for start in range(0, len(data), size):
+            part = data[start : start + size]
+            piece = np.pad(part, (0, size - len(part))).view(np.uint32)
+            received = multihost_utils.broadcast_one_to_all(piece)
+            if jax.process_index():
+                part[:] = received.view(np.uint8)[: len(part)]
 
 
 def to_host(array: jax.Array) -> np.ndarray:

@@ -8,7 +8,7 @@ import optax
 from jax.typing import ArrayLike
 
 from paddlejax._core.checks import check_number, concrete, is_inexact, working_dtype
-from paddlejax._core.globs import Selector, check_selector, select
+from paddlejax._core.globs import Selector, check_selector, select, warn_about_ties
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
 from paddlejax._core.state import as_count, check_state, full_like, required_params, update_if
 
@@ -91,6 +91,7 @@ def model_average(
 
     def init(params: PyTree) -> ModelAverageState:
         chosen = select("mask", mask, params)
+        warn_about_ties("mask", mask, params)
         leaves = {
             path: leaf
             for path, leaf in leaves_by_path(params).items()

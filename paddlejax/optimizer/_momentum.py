@@ -9,7 +9,7 @@ import optax
 from jax.typing import ArrayLike
 
 from paddlejax._core.checks import check_number, concrete, is_inexact, working_dtype
-from paddlejax._core.globs import Selector, check_selector, select
+from paddlejax._core.globs import Selector, check_selector, select, warn_about_ties
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
 from paddlejax._core.state import check_state, full_like, required_params
 from paddlejax.optimizer._master_weights import master_weights
@@ -97,6 +97,8 @@ def momentum(
 
     def init(params: PyTree) -> MomentumState:
         multipliers(params)  # A mistyped glob fails here rather than at the first update.
+        warn_about_ties("decay_mask", decay_mask, params)
+        warn_about_ties("lr_scale", lr_scale, params)
         velocity = {
             path: full_like(leaf, 0, working_dtype(leaf))
             for path, leaf in leaves_by_path(params).items()

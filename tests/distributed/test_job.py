@@ -2,6 +2,7 @@ import json
 
 import jax
 import numpy as np
+import orbax.checkpoint as ocp
 import pytest
 
 from paddlejax import distributed
@@ -25,6 +26,19 @@ def test_a_checkpoint_goes_from_one_process_to_two_and_back(tmp_path):
     (total, key), step = checkpoints.resume((jax.numpy.zeros(8), jax.random.key(0)))
     assert (step, total.tolist()) == (7, [1 + 2 * i for i in range(8)])
     assert key == jax.random.fold_in(jax.random.key(3), 1)
+    assert ocp.PyTreeCheckpointer().restore(tmp_path / "7")[0].tolist() == total.tolist()
+    assert len(list(tmp_path.glob("7/ocdbt.process_*"))) == 2
+
+
+def test_a_job_needs_no_common_folder_and_all_learn_of_one_full_disk(tmp_path):
+    for result in processes.run_job([processes.ROOT / "tests/distributed/apart.py", tmp_path], 2):
+        facts = json.loads(result.stdout.splitlines()[-1])
+        assert (facts["step"], facts["is_same"], facts["intact"]) == (1, True, 1)
+        assert facts["sum"] == sum(range(2**20))
+        assert "step 2" in facts["failure"]
+        assert "File too large" in facts["failure"]
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "common"]
+    assert sorted(path.name for path in tmp_path.glob("common/*")) == [".paddlejax.lock", "1"]
 
 
 def test_a_mesh_and_its_batch_are_checked():

@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
+import orbax.checkpoint as ocp
 import pytest
 from flax import nnx
 from hypothesis import example, given, settings
@@ -15,9 +16,10 @@ from hypothesis import strategies as st
 from hypothesis.extra import numpy as arrays
 
 from paddlejax import asp, nn, optimizer
+from paddlejax._core.paths import leaves_by_path
 from paddlejax.io import Checkpoints
 from paddlejax.io._checkpoints import files as checkpoint_files
-from paddlejax.io._checkpoints import snapshots
+from paddlejax.io._checkpoints import leaves as checkpoint_leaves
 from tests.support.helpers import normal
 from tests.support.models_and_runs import filled
 
@@ -95,9 +97,8 @@ def test_a_model_its_optimizer_and_key_carry_on_exactly_despite_donation(tmp_pat
 )
 def test_any_leaves_come_back(tmp_path_factory, leaves):
     checkpoints = Checkpoints(tmp_path_factory.mktemp("any"))
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(snapshots, "_BLOCK_BYTES", 16)
-        checkpoints.save(1, leaves)
+    checkpoints.save(1, leaves)
+    checkpoints.save(1, leaves)
     blank = [np.zeros_like(x) if isinstance(x, np.ndarray) else type(x)() for x in leaves]
     np.testing.assert_equal(checkpoints.resume(blank), (leaves, 1))
 
@@ -173,7 +174,7 @@ def test_if_all_are_damaged_nothing_starts_afresh(saved):
 
 
 def test_a_later_format_is_refused_and_left_alone(saved):
-    (saved.directory / "10/checkpoint.json").write_text(json.dumps({"format_version": 2}))
+    (saved.directory / "10/checkpoint.json").write_text(json.dumps({"format_version": 3}))
     with pytest.raises(ValueError, match="Upgrade paddlejax"):
         saved.resume(state_of(0))
     assert names(saved) == ["10", "9"]
@@ -243,9 +244,9 @@ def test_bad_arguments_are_named(tmp_path):
     ],
 )
 def test_a_number_that_its_array_cannot_hold_is_a_misfit(value, dtype):
-    index = snapshots.take({"best": value}, keep_bytes=True).index
+    index = checkpoint_leaves.describe({"best": value})
     with pytest.raises(ValueError, match=r"would lose their value: best \(saved"):
-        snapshots.check_fits(index, {"best": np.zeros((), dtype)}, "It")
+        checkpoint_leaves.check_fits(index, {"best": np.zeros((), dtype)}, "It")
 
 
 @pytest.mark.parametrize(
@@ -261,13 +262,17 @@ def test_a_number_that_its_array_cannot_hold_is_a_misfit(value, dtype):
     ],
 )
 def test_a_number_resumes_into_an_array_that_holds_it(value, dtype):
-    snapshot, like = snapshots.take([value], keep_bytes=True), [np.zeros((), dtype)]
-    snapshots.check_fits(snapshot.index, like, "It")
-    assert snapshots.restore(snapshot, like)[0].tobytes() == np.asarray(value, dtype).tobytes()
+    index, like = checkpoint_leaves.describe([value]), [np.zeros((), dtype)]
+    checkpoint_leaves.check_fits(index, like, "It")
+    (found,) = checkpoint_leaves.restore(index, {}, like)
+    assert found.tobytes() == np.asarray(value, dtype).tobytes()
 
 
-@given(st.text("a[]!*?%#: é{}'-", min_size=1, max_size=8))
+@settings(max_examples=25)
+@given(st.text("a[]!*?%#: é{}'-.|@&=\n~", min_size=1, max_size=8).filter(lambda name: name != ".."))
 @example("lr[0.1]")
+@example("a%20b|zarr:")
+@example("x.orbax-checkpoint-tmp-1")
 def test_a_checkpoint_resumes_under_any_path(tmp_path_factory, name):
     directory = tmp_path_factory.mktemp("paths") / name / name
     with Checkpoints(directory) as checkpoints:
@@ -276,6 +281,50 @@ def test_a_checkpoint_resumes_under_any_path(tmp_path_factory, name):
     assert (state["a"].tolist(), step) == ([0, 1, 2], 1)
 
 
-def test_a_backslash_is_refused_before_anything_is_saved(tmp_path):
-    with pytest.raises(ValueError, match="backslash"):
-        Checkpoints(tmp_path / "a\\b")
+@pytest.mark.parametrize(
+    ("name", "cause"), [("a\\b", "backslash"), ("\udcff", "UTF-8"), ("a.__lock", "__lock")]
+)
+def test_a_path_that_orbax_cannot_use_is_refused_at_once(tmp_path, name, cause):
+    with pytest.raises(ValueError, match=cause):
+        Checkpoints(tmp_path / name)
+
+
+@settings(max_examples=25)
+@given(st.lists(st.text("a0./~% \\é\0\ud800", max_size=4), min_size=1, max_size=8, unique=True))
+@example(["a", "a/0", "a/.zarray", "a.b", "a.__lock", "", "..", "x" * 400])
+def test_leaves_come_back_under_any_names(tmp_path_factory, names):
+    state = {name: np.full(2, i) for i, name in enumerate(names)}
+    checkpoints = Checkpoints(tmp_path_factory.mktemp("names"))
+    checkpoints.save(1, state)
+    np.testing.assert_equal(checkpoints.resume(jax.tree.map(np.zeros_like, state))[0], state)
+
+
+def test_rare_dtypes_come_back(tmp_path):
+    dtypes = [np.longdouble, jnp.float8_e4m3fn, jnp.int4, ">f4", np.complex64, "m8[s]"]
+    state = [np.arange(6).reshape(2, 3).astype(dtype).T for dtype in dtypes]
+    state += [np.longdouble(1) / 3, jnp.ones((3, 2), jnp.float8_e5m2)]
+    checkpoints = Checkpoints(tmp_path)
+    checkpoints.save(1, state)
+    found, _ = checkpoints.resume([leaf - leaf for leaf in state])
+    for leaf, expected in zip(found, state, strict=True):
+        assert (leaf.dtype.name, leaf.tolist()) == (expected.dtype.name, expected.tolist())
+
+
+def test_64_bits_are_not_narrowed(tmp_path):
+    state = [np.array([2**40]), np.array([0.1])]
+    checkpoints = Checkpoints(tmp_path)
+    checkpoints.save(1, state)
+    found, _ = checkpoints.resume([jax.ShapeDtypeStruct(x.shape, x.dtype) for x in state])
+    assert [x.tolist() for x in found] == [[2**40], [0.1]]
+
+
+def test_orbax_alone_reads_each_array_under_its_path(tmp_path):
+    layer = filled(lambda: nn.Linear(8, 4, dtype=jnp.bfloat16, rngs=nnx.Rngs(0)))
+    params = nnx.state(layer, nnx.Param)
+    state = {"model": params, "tx": (None, TX.init(params)), "a/b.c": np.ones(2), "epoch": 3}
+    with Checkpoints(tmp_path) as checkpoints:
+        checkpoints.save(5, state)
+    tree = ocp.PyTreeCheckpointer().restore(tmp_path / "5")
+    chex.assert_trees_all_equal(tree["model"]["weight"], layer.weight[...], strict=True)
+    assert (tree["epoch"], tree["a/b.c"].tolist()) == (3, [1, 1])
+    np.testing.assert_equal(leaves_by_path(tree), jax.device_get(leaves_by_path(state)))

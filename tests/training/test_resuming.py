@@ -120,8 +120,8 @@ def test_a_run_goes_on_in_two_processes_that_stop_together(data, left_alone, out
     assert "%|" not in second.stderr
 
     # Nine images a step do not split evenly, and neither do an epoch's 42.
-    saved = checkpoint_files.read(out / "checkpoints", runs.newest_step(out))
-    history = json.loads(saved.index["progress"]["value"])["history"]
+    saved = checkpoint_files.verified(out / "checkpoints", runs.newest_step(out))
+    history = json.loads(saved["leaves"]["progress"]["value"])["history"]
     assert len(history) > before // 5
     for epoch, alone in zip(history[:4], runs.outcome(left_alone)[0]["history"], strict=False):
         assert epoch == pytest.approx(alone, abs=1e-4)

@@ -1,24 +1,29 @@
-"""One checkpoint on disk: `STEP/checkpoint.json`, and Orbax's files under `STEP/blocks`."""
+"""One checkpoint on disk: Orbax's files in the folder `STEP`, and `checkpoint.json` beside them."""
 
 import contextlib
 import errno
 import json
-import logging
 import os
 import re
 import shutil
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
+import jax
 
-from paddlejax.io._checkpoints.snapshots import Snapshot
+from paddlejax.io._checkpoints import store
+from paddlejax.io._checkpoints.leaves import Index
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "checkpoint.json"
-_UNFINISHED, _REMOVED = ".unfinished", ".removed"
+UNFINISHED = ".unfinished"
+_REMOVED, _REPORTS = ".removed", ".reports"
+_PATIENCE_SECONDS = 600
+
+Checksums = dict[str, list[int]]
 
 
 class DamagedError(ValueError):
@@ -30,39 +35,69 @@ def steps_in(directory: Path) -> list[int]:
     return sorted(int(name) for name in names if re.fullmatch(r"0|[1-9][0-9]*", name))
 
 
-def write(directory: Path, step: int, snapshot: Snapshot) -> None:
-    """The checkpoint gets its name only once all of it is on the disk."""
-    staging = directory / _UNFINISHED
-    for litter in (staging, directory / _REMOVED):
-        shutil.rmtree(litter, ignore_errors=True)
+def begin(directory: Path) -> str:
+    """Make the folder to write in. Returns a path that only those who share it can see."""
+    for litter in (UNFINISHED, _REMOVED):
+        shutil.rmtree(directory / litter, ignore_errors=True)
+    mark = f"{UNFINISHED}/{_REPORTS}/{os.urandom(8).hex()}"
+    (directory / mark).mkdir(parents=True)
+    return mark
+
+
+def write(
+    directory: Path,
+    step: int,
+    index: Index,
+    arrays: Mapping[str, Any],
+    writers: int,
+    on_copied: Callable[[], object],
+) -> None:
+    """Process 0's part. The checkpoint gets its name only once all of it is on the disk."""
+    staging = directory / UNFINISHED
     try:
-        staging.mkdir()
-        with _checkpointer() as orbax:
-            # Orbax refuses an empty tree, too.
-            blocks = snapshot.blocks or [np.zeros(1, np.uint8)]
-            orbax.save(staging / "blocks", {str(i): block for i, block in enumerate(blocks)})
-        files = [path for path in sorted(staging.rglob("*")) if path.is_file()]
-        content = {
-            "step": step,
-            "leaves": snapshot.index,
-            "files": {path.relative_to(staging).as_posix(): _checksum(path) for path in files},
-        }
+        try:
+            store.write(staging, index, arrays, on_copied)
+        finally:
+            sealed = _reports(staging, writers)
+        shutil.rmtree(staging / _REPORTS)
+        store.merge(staging)
+        rest = (path for path in staging.rglob("*") if _name(path, staging) not in sealed)
+        content = {"step": step, "leaves": index, "files": sealed | _seal(rest, staging)}
         manifest = {"format_version": FORMAT_VERSION, "crc32": _crc32(content), **content}
         (staging / MANIFEST).write_text(json.dumps(manifest))
-        for path in (*staging.rglob("*"), staging):
-            _flush(path)
+        _seal([staging / MANIFEST, staging], staging)
         staging.rename(directory / str(step))
         _flush(directory)
     except Exception as error:  # TensorStore reports a full disk as a ValueError.
         shutil.rmtree(staging, ignore_errors=True)
-        raise OSError(
-            f"Cannot save step {step} in {directory}: {_reason(error)}. The earlier checkpoints"
-            " are intact."
-        ) from error
+        raise failure(directory, step, error) from error
 
 
-def read(directory: Path, step: int) -> Snapshot:
-    """The checkpoint, once each of its files has been found to match its checksum."""
+def write_shards(
+    directory: Path, index: Index, arrays: Mapping[str, Any], on_copied: Callable[[], object]
+) -> None:
+    """Another process's part. It reports by a file, since only the main thread may communicate."""
+    staging = directory / UNFINISHED
+    report = staging / _REPORTS / str(jax.process_index())
+    try:
+        store.write(staging, index, arrays, on_copied)
+        report.write_text(json.dumps(_seal(store.own_part(staging).rglob("*"), staging)))
+        report.rename(report.with_suffix(".done"))
+    except Exception as error:
+        with contextlib.suppress(OSError):  # A full disk still takes an empty file.
+            report.write_text(_reason(error))
+        report.rename(report.with_suffix(".failed"))
+
+
+def failure(directory: Path, step: int, error: Exception) -> OSError:
+    return OSError(
+        f"Cannot save step {step} in {directory}: {_reason(error)}. The earlier checkpoints are"
+        " intact."
+    )
+
+
+def verified(directory: Path, step: int) -> dict[str, Any]:
+    """The manifest, once each file has been found to match its checksum."""
     folder = directory / str(step)
     try:
         content = dict(json.loads((folder / MANIFEST).read_bytes()))
@@ -79,9 +114,12 @@ def read(directory: Path, step: int) -> Snapshot:
     for name, checksum in content["files"].items():
         if not (folder / name).is_file() or _checksum(folder / name) != checksum:
             raise DamagedError(f"{name} is missing or has changed")
-    with _checkpointer() as orbax:
-        blocks = orbax.restore(folder / "blocks")
-    return Snapshot(content["leaves"], [np.asarray(blocks[str(i)]) for i in range(len(blocks))])
+    return {"format_version": version, **content}
+
+
+def is_visible(directory: Path, manifest: Mapping[str, Any]) -> bool:
+    """Whether this process sees the checkpoint. The names of Orbax's data files are random."""
+    return all((directory / str(manifest["step"]) / name).is_file() for name in manifest["files"])
 
 
 def remove(directory: Path, step: int) -> None:
@@ -97,26 +135,35 @@ def set_aside(directory: Path, step: int) -> Path:
     return (directory / str(step)).rename(directory / name)
 
 
-@contextlib.contextmanager
-def _checkpointer() -> Iterator[Any]:
-    import orbax.checkpoint as ocp  # Slow to import, and needed for nothing else.
+def _reports(staging: Path, writers: int) -> Checksums:
+    """Wait for the other processes' files."""
+    deadline, sealed, failures = time.monotonic() + _PATIENCE_SECONDS, {}, []
+    for rank in range(1, writers):
+        while not (found := list((staging / _REPORTS).glob(f"{rank}.*"))):
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"process {rank} is {_PATIENCE_SECONDS} s behind process 0")
+            time.sleep(0.02)
+        if found[0].suffix == ".done":
+            sealed |= json.loads(found[0].read_text())
+        else:
+            failures.append(f"process {rank} could not write: {found[0].read_text()}")
+    if failures:
+        raise OSError(failures[0])
+    return sealed
 
-    alone = ocp.options.MultiprocessingOptions(primary_host=0, active_processes={0})
-    # Orbax finds the parts of an OCDBT store by a glob, and so loses them under a path with `[`.
-    handler = ocp.PyTreeCheckpointHandler(
-        use_ocdbt=False, use_compression=False, multiprocessing_options=alone
-    )
 
-    def is_no_traceback(record: logging.LogRecord) -> bool:
-        return not (record.exc_info and "orbax" in record.pathname)
+def _name(path: Path, folder: Path) -> str:
+    return path.relative_to(folder).as_posix()
 
-    # Each of Orbax's threads logs the error that it then raises.
-    logging.getLogger("absl").addFilter(is_no_traceback)
-    try:
-        with ocp.Checkpointer(handler, multiprocessing_options=alone) as checkpointer:
-            yield checkpointer
-    finally:
-        logging.getLogger("absl").removeFilter(is_no_traceback)
+
+def _seal(paths: Iterable[Path], folder: Path) -> Checksums:
+    """Flush these files and folders to the disk, and take the files' checksums."""
+    checksums = {}
+    for path in sorted(paths):
+        _flush(path)
+        if path.is_file():
+            checksums[_name(path, folder)] = _checksum(path)
+    return checksums
 
 
 def _crc32(content: dict[str, Any]) -> int:
