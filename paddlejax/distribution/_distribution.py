@@ -1,5 +1,6 @@
 """The interface that every distribution has, and the double dispatch of its KL divergence."""
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar
 
@@ -10,7 +11,9 @@ from jax import Array
 
 from paddlejax._core.checks import working_dtype
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_shape, common_shape
+from paddlejax.distribution._ends import unbounded
 from paddlejax.distribution._pytree import Pytree, default
+from paddlejax.distribution._sharding import on_any_mesh
 
 Rule = TypeVar("Rule", bound=Callable[[Any, Any], Array])
 _KL_RULES: dict[tuple[type, type], Callable[[Any, Any], Array]] = {}
@@ -116,7 +119,11 @@ class Distribution(Pytree):
         raise self._lacks("rsample")
 
     def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
-        """Draws and their log densities. Transforms are not inverted, so a `tanh` may saturate."""
+        """Draws and their log densities.
+
+        The density is that of the draw before it was rounded. So it is right where `log_prob` of
+        the result is not: for a scale below the spacing of floats, or a `tanh` that saturates.
+        """
         if self._discrete:
             raise self._lacks("rsample_and_log_prob, because its draws are discrete")
         x = self.rsample(key, shape)
@@ -157,6 +164,10 @@ class Distribution(Pytree):
         """For each member of the batch, whether its parameters meet their constraints."""
         return jnp.asarray(True)
 
+    def _inner_ends(self) -> Array:
+        """For each entry of a draw, the least and the greatest float that is safe to score."""
+        return unbounded((*self.batch_shape, *self.event_shape), self.dtype)
+
     def _lacks(self, member: str) -> NotImplementedError:
         return NotImplementedError(f"{type(self).__name__} has no {member}.")
 
@@ -164,6 +175,7 @@ class Distribution(Pytree):
 D = TypeVar("D", bound=Distribution)
 
 
+@functools.singledispatch
 def expanded(distribution: D, batch_shape: Shape) -> D:
     """The distribution with its batch broadcast, in the leaves whose shapes begin with it."""
     old = tuple(distribution.batch_shape)
@@ -185,6 +197,16 @@ def value_batch_shape(distribution: Distribution, shape: Shape) -> Shape:
     if shape and shape != batch + tuple(event):
         raise ValueError(f"{owner}: value must end in the event shape {event}, got shape {shape}.")
     return common_shape(owner, **{"the values": batch, "the batch": distribution.batch_shape})
+
+
+def at_values(member: Callable[[D, Array], Array], distribution: D, value: Array) -> Array:
+    """`member(distribution, value)`, sharded as the batch and the values are."""
+    rank = len(value_batch_shape(distribution, value.shape))
+    return on_any_mesh(
+        member,
+        (distribution, rank - len(distribution.batch_shape)),
+        (value, rank + len(distribution.event_shape) - value.ndim),
+    )
 
 
 def register_kl(cls_p: type, cls_q: type) -> Callable[[Rule], Rule]:

@@ -16,6 +16,7 @@ from paddlejax.distribution._distribution import (
     unknown_pair,
 )
 from paddlejax.distribution._pytree import default
+from paddlejax.distribution._sharding import varying_alike
 from paddlejax.distribution._special.exact import Point, by_precision, finite_or_zero, not_negative
 
 
@@ -185,7 +186,7 @@ def _natural_parameters(*families: ExponentialFamily) -> list[Point]:
             )
     arrays = [tuple(map(jnp.asarray, point)) for point in points]
     dtype = working_dtype(jnp.result_type(*jax.tree.leaves(arrays), float))
-    return jax.tree.map(lambda x: x.astype(dtype), arrays)
+    return varying_alike(jax.tree.map(lambda x: x.astype(dtype), arrays))
 
 
 def _check_shape(family: ExponentialFamily, level: Array | jax.ShapeDtypeStruct) -> None:

@@ -7,7 +7,7 @@ in its support. The public members are compiled, so that they are fast outside `
 import functools
 import math
 from collections.abc import Callable, Iterator
-from typing import ClassVar, TypeVar
+from typing import ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -27,11 +27,13 @@ from paddlejax.distribution._arguments import (
 )
 from paddlejax.distribution._distribution import (
     Distribution,
+    at_values,
     expanded,
     joint_batch_shape,
     register_kl,
-    value_batch_shape,
 )
+from paddlejax.distribution._ends import inner_ends
+from paddlejax.distribution._sharding import on_any_mesh
 
 F = TypeVar("F", bound="Family")
 
@@ -42,20 +44,35 @@ class Family(Distribution):
 
     def sample(self, key: Array, shape: SampleShape = ()) -> Array:
         check_key(key)
-        return _sample(self, key, as_shape("shape", shape), False)
+        return _sample(self._packed(), key, as_shape("shape", shape), False)
 
     def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
         if not self._reparameterized:
             raise self._lacks("rsample, because its draws are discrete. Use sample")
         check_key(key)
-        return _sample(self, key, as_shape("shape", shape), True)
+        return _sample(self._packed(), key, as_shape("shape", shape), True)
+
+    def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
+        if self._discrete or not self._reparameterized or not _keeps_members(type(self)):
+            return super().rsample_and_log_prob(key, shape)
+        check_key(key)
+        return _scored_sample(self._packed(), key, as_shape("shape", shape))
 
     def log_prob(self, value: Numbers) -> Array:
-        return _log_prob(self, as_numbers("value", value))
+        return _log_prob(self._packed(), as_numbers("value", value))
 
     def _draw(self, key: Array, shape: Shape) -> Array:
         """Draws for `shape`, which ends in the batch shape."""
         raise NotImplementedError
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        """`_draw`, and its log density. Where rounding would change that, score the noise."""
+        x = self._draw(key, shape)
+        return x, jnp.broadcast_to(self._log_prob(x), shape)
+
+    def _packed(self) -> Self:
+        """What the compiled members get. Its leaves need only broadcast against the batch."""
+        return self
 
     def _log_prob(self, x: Array) -> Array:
         raise NotImplementedError
@@ -110,6 +127,9 @@ class ScalarFamily(Family):
     def _bounds(self) -> tuple[Array | float, Array | float]:
         return -math.inf, math.inf
 
+    def _inner_ends(self) -> Array:
+        return inner_ends(*self._bounds(), self.batch_shape, self.dtype)
+
     def _supports(self, x: Array) -> Array:
         low, high = self._bounds()
         inside = (x >= low) & (x <= high) & jnp.isfinite(x)
@@ -122,29 +142,36 @@ class ScalarFamily(Family):
 def statistic(formula: Callable[[F], Array]) -> Callable[[F], Array]:
     """Compile a moment or an entropy, and give NaN where the parameters are invalid."""
 
-    @jax.jit
-    @functools.wraps(formula)
-    def compiled(family: F) -> Array:
+    def checked(family: F) -> Array:
         (family,) = _promoted(family)
         result, valid = formula(family), family._is_valid()
         return _nan_unless(result, valid, result.ndim - valid.ndim)
 
-    return functools.wraps(formula)(lambda family: compiled(family))
+    @jax.jit
+    @functools.wraps(formula)
+    def compiled(family: F) -> Array:
+        return on_any_mesh(checked, (family, 0))
+
+    return functools.wraps(formula)(lambda family: compiled(family._packed()))
 
 
 def closed_kl(*classes: type[F]) -> Callable[[Callable[[F, F], Array]], Callable[[F, F], Array]]:
     """Compile and register the KL divergence within a family. It gets equal shapes and dtypes."""
 
     def register(formula: Callable[[F, F], Array]) -> Callable[[F, F], Array]:
-        @jax.jit
-        @functools.wraps(formula)
-        def compiled(p: F, q: F) -> Array:
+        def checked(p: F, q: F) -> Array:
             shape = joint_batch_shape(p, q)
             p, q = (expanded(family, shape) for family in _promoted(p, q))
             return _nan_unless(formula(p, q), p._is_valid() & q._is_valid())
 
+        @jax.jit
+        @functools.wraps(formula)
+        def compiled(p: F, q: F) -> Array:
+            rank = len(joint_batch_shape(p, q))
+            return on_any_mesh(checked, *((r, rank - len(r.batch_shape)) for r in (p, q)))
+
         for cls in classes:
-            register_kl(cls, cls)(compiled)
+            register_kl(cls, cls)(lambda p, q: compiled(p._packed(), q._packed()))
         return formula
 
     return register
@@ -152,14 +179,42 @@ def closed_kl(*classes: type[F]) -> Callable[[Callable[[F, F], Array]], Callable
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def _sample(family: Family, key: Array, shape: Shape, differentiable: bool) -> Array:
+    def draw(family: Family, key: Array) -> Array:
+        draws = family._draw(key, shape + family.batch_shape)
+        return _nan_unless(draws, family._is_valid(), len(family.event_shape))
+
     (family,) = _promoted(family if differentiable else jax.lax.stop_gradient(family))
-    draws = family._draw(key, shape + family.batch_shape)
-    return _nan_unless(draws, family._is_valid(), len(family.event_shape))
+    return on_any_mesh(draw, (family, len(shape)), (key, 0))
 
 
-@jax.jit
-def _log_prob(family: Family, value: Array) -> Array:
-    family, x = _with_value(family, value)
+@functools.partial(jax.jit, static_argnums=2)
+def _scored_sample(family: Family, key: Array, shape: Shape) -> tuple[Array, Array]:
+    def draw(family: Family, key: Array) -> tuple[Array, Array]:
+        x, log_prob = family._scored_draw(key, shape + family.batch_shape)
+        valid = family._is_valid()
+        return _nan_unless(x, valid, len(family.event_shape)), _nan_unless(log_prob, valid)
+
+    return on_any_mesh(draw, (*_promoted(family), len(shape)), (key, 0))
+
+
+def _keeps_members(cls: type[Family]) -> bool:
+    """Whether a subclass leaves its draws and its density as they are."""
+    return cls.rsample is Family.rsample and cls.log_prob is Family.log_prob
+
+
+def _at_values(formula: Callable[[F, Array], Array]) -> Callable[[F, Array], Array]:
+    """Compile a function of a family and its values, which it gets in one dtype."""
+
+    @jax.jit
+    @functools.wraps(formula)
+    def compiled(family: F, value: Array) -> Array:
+        return at_values(lambda *given: formula(*_with_value(*given)), family, value)
+
+    return compiled
+
+
+@_at_values
+def _log_prob(family: Family, x: Array) -> Array:
     event_axes = tuple(range(-len(family.event_shape), 0))
     inside = family._supports(x)
     result = family._log_prob(jnp.where(jnp.expand_dims(inside, event_axes), x, family._stand_in()))
@@ -167,9 +222,8 @@ def _log_prob(family: Family, value: Array) -> Array:
     return _nan_unless(jnp.where(inside, result, -jnp.inf), family._is_valid() & known)
 
 
-@jax.jit
-def _cdf(family: ScalarFamily, value: Array) -> Array:
-    family, x = _with_value(family, value)
+@_at_values
+def _cdf(family: ScalarFamily, x: Array) -> Array:
     x = jnp.floor(x) if family._discrete else x
     inside = family._supports(x)
     result = family._cdf(jnp.where(inside, x, family._stand_in()))
@@ -177,9 +231,8 @@ def _cdf(family: ScalarFamily, value: Array) -> Array:
     return _nan_unless(result, family._is_valid() & ~jnp.isnan(x))
 
 
-@jax.jit
-def _icdf(family: ScalarFamily, value: Array) -> Array:
-    family, level = _with_value(family, value)
+@_at_values
+def _icdf(family: ScalarFamily, level: Array) -> Array:
     end = jnp.where(level == 0, *family._bounds()).astype(level.dtype)
     at_open_end = ((level == 0) | (level == 1)) & ~family._supports(end)
     valid = (level >= 0) & (level <= 1)
@@ -189,7 +242,6 @@ def _icdf(family: ScalarFamily, value: Array) -> Array:
 
 
 def _with_value(family: F, value: Array) -> tuple[F, Array]:
-    value_batch_shape(family, value.shape)
     dtype = jnp.result_type(family.dtype, value)
     x = jnp.broadcast_to(value, value.shape or family.event_shape).astype(dtype)
     if is_inexact(value) and jnp.finfo(value.dtype).bits < 32:

@@ -7,6 +7,7 @@ from paddlejax._core.checks import check_count
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
 from paddlejax.distribution._distribution import (
     Distribution,
+    expanded,
     joint_batch_shape,
     kl_divergence,
     register_kl,
@@ -53,6 +54,10 @@ class Independent(Distribution):
         return self.base.batch_shape[len(self.batch_shape) :] + self.base.event_shape
 
     @property
+    def dtype(self) -> np.dtype:
+        return self.base.dtype
+
+    @property
     def mean(self) -> Array:
         return self.base.mean
 
@@ -85,9 +90,18 @@ class Independent(Distribution):
     def entropy(self) -> Array:
         return sum_last(self.base.entropy(), self.reinterpreted_batch_rank)
 
+    def _inner_ends(self) -> Array:
+        return self.base._inner_ends()
+
     @property
     def _discrete(self) -> bool:  # type: ignore[override]
         return self.base._discrete
+
+
+@expanded.register
+def _expanded(product: Independent, batch_shape: Shape) -> Independent:
+    joined = product.base.batch_shape[len(product.batch_shape) :]
+    return product._replace(base=expanded(product.base, (*batch_shape, *joined)))
 
 
 @register_kl(Independent, Independent)

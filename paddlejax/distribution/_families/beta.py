@@ -10,7 +10,7 @@ from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
-from paddlejax.distribution._sampling.gamma import gamma_proportions
+from paddlejax.distribution._sampling.gamma import gamma, gamma_with_share, up_to_a_factor
 from paddlejax.distribution._special.exact import (
     Point,
     clip,
@@ -24,6 +24,7 @@ from paddlejax.distribution._special.exact import (
 from paddlejax.distribution._special.logs import deviance
 from paddlejax.distribution._special.masses import (
     beta_excess,
+    dirichlet_score,
     gamma_entropy,
     gamma_log_density,
     log_scaled_share,
@@ -105,8 +106,18 @@ class Beta(ScalarFamily, ExponentialFamily):
         return 0, 1
 
     def _draw(self, key: Array, shape: Shape) -> Array:
-        both = jnp.stack([jnp.broadcast_to(x, shape) for x in (self.alpha, self.beta)])
-        first, second = gamma_proportions(key, both.shape, both, 0)
+        return self._first_share(*gamma((2, *shape), key, self._both(shape)))
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        both = self._both(shape)
+        body, log_shrink, log_shares = gamma_with_share(both.shape, key, both)
+        return self._first_share(body, log_shrink), dirichlet_score(both, log_shares, 0)
+
+    def _both(self, shape: Shape) -> Array:
+        return jnp.stack([jnp.broadcast_to(x, shape) for x in (self.alpha, self.beta)])
+
+    def _first_share(self, body: Array, log_shrink: Array) -> Array:
+        first, second = up_to_a_factor(body, log_shrink, 0)
         info = jnp.finfo(self.dtype)
         return clip(_share(first, second), info.tiny, 1 - info.epsneg)
 

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import POSITIVE, ROUNDING_ALLOWED, Numbers, Shape, check_rank
+from paddlejax.distribution._ends import inner_ends
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import Family, closed_kl, statistic
-from paddlejax.distribution._sampling.gamma import gamma_proportions
+from paddlejax.distribution._sampling.gamma import gamma, gamma_with_share, up_to_a_factor
 from paddlejax.distribution._special.exact import (
     Point,
     clip,
@@ -21,6 +22,7 @@ from paddlejax.distribution._special.exact import (
     flat,
 )
 from paddlejax.distribution._special.masses import (
+    dirichlet_score,
     gamma_entropy,
     gamma_log_density,
     log_scaled_share,
@@ -122,8 +124,20 @@ class Dirichlet(Family, ExponentialFamily):
         return 1 / self.event_shape[0]
 
     def _draw(self, key: Array, shape: Shape) -> Array:
-        draws = gamma_proportions(key, shape + self.event_shape, self.concentration, -1)
-        return clip(proportions(draws).p, jnp.finfo(self.dtype).tiny, 1)
+        return self._shares(*gamma(shape + self.event_shape, key, self.concentration))
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        a = self.concentration
+        body, log_shrink, log_shares = gamma_with_share(shape + self.event_shape, key, a)
+        return self._shares(body, log_shrink), dirichlet_score(a, log_shares, -1)
+
+    def _shares(self, body: Array, log_shrink: Array) -> Array:
+        return clip(
+            proportions(up_to_a_factor(body, log_shrink, -1)).p, jnp.finfo(self.dtype).tiny, 1
+        )
+
+    def _inner_ends(self) -> Array:
+        return inner_ends(0, 1, self.concentration.shape, self.dtype)
 
     def _log_prob(self, x: Array) -> Array:
         return _log_density(self.concentration, x)

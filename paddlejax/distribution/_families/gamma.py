@@ -11,7 +11,7 @@ from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
-from paddlejax.distribution._sampling.gamma import gamma
+from paddlejax.distribution._sampling.gamma import gamma, gamma_with_share
 from paddlejax.distribution._special.exact import (
     Point,
     clip,
@@ -25,6 +25,7 @@ from paddlejax.distribution._special.logs import deviance_from_log, log, log_rat
 from paddlejax.distribution._special.masses import (
     gamma_entropy,
     gamma_log_density,
+    gamma_score,
     log_scaled_share,
 )
 from paddlejax.distribution._special.split import Split
@@ -98,7 +99,14 @@ class Gamma(ScalarFamily, ExponentialFamily):
         return 0, math.inf
 
     def _draw(self, key: Array, shape: Shape) -> Array:
-        body, log_shrink = gamma(shape, key, self.concentration)
+        return self._scaled(*gamma(shape, key, self.concentration))
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        body, log_shrink, log_share = gamma_with_share(shape, key, self.concentration)
+        log_prob = gamma_score(self.concentration, log_share) + jnp.log(self.rate)
+        return self._scaled(body, log_shrink), log_prob
+
+    def _scaled(self, body: Array, log_shrink: Array) -> Array:
         # In two steps, since a small rate may bring back what a single exp would lose.
         half = jnp.exp(log_shrink / 2)
         return clip(divide(body * half, self.rate) * half, jnp.finfo(self.dtype).tiny, math.inf)

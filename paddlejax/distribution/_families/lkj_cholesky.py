@@ -115,19 +115,24 @@ class LKJCholesky(Family):
         return self._identity
 
     def _draw(self, key: Array, shape: Shape) -> Array:
+        return self._scored_draw(key, shape)[0]
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
         """The Bartlett decomposition of a Wishart matrix, with its rows scaled to unit length.
 
         Before scaling, the entries below the diagonal are standard normal, and the square of each
         diagonal entry is chi-squared with `2 a` degrees of freedom.
         """
-        normal_key, gamma_key = jax.random.split(key)
-        body, log_shrink = gamma((*shape, self.dim), gamma_key, self._row_parameters()[0])
+        (normal_key, gamma_key), a = jax.random.split(key), self._row_parameters()[0]
+        body, log_shrink = gamma((*shape, self.dim), gamma_key, a)
         # A diagonal entry that underflowed would leave the support.
         floor = math.log(jnp.finfo(self.dtype).tiny) + 16
         diagonal = jnp.sqrt(2 * body) * jnp.exp(jnp.maximum(log_shrink / 2, floor))
         below = jnp.tril(noise.normal(normal_key, shape + self.event_shape, self.dtype), -1)
         rows = below + self._identity * diagonal.at[..., 0].set(1)[..., None]
-        return rows * lax.rsqrt((rows**2).sum(-1, keepdims=True))
+        odds = jnp.log((below[..., 1:, :] ** 2).sum(-1) / (2 * body[..., 1:])) - log_shrink[..., 1:]
+        log_prob = ((1 - a[..., 1:]) * jax.nn.softplus(odds)).sum(-1) - self._log_normalizer()
+        return rows * lax.rsqrt((rows**2).sum(-1, keepdims=True)), log_prob
 
     def _log_prob(self, x: Array) -> Array:
         powers = 2 * (self._row_parameters()[0] - 1)

@@ -2,9 +2,10 @@
 
 from typing import ClassVar
 
+import jax.numpy as jnp
 from jax import Array
 
-from paddlejax.distribution._arguments import POSITIVE, REAL, Numbers
+from paddlejax.distribution._arguments import POSITIVE, REAL, Numbers, Shape
 from paddlejax.distribution._family import ScalarFamily, statistic
 from paddlejax.distribution._special.exact import divide
 
@@ -24,6 +25,11 @@ class LocationScale(ScalarFamily):
     @statistic
     def mode(self) -> Array:
         return self.loc
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        standard = self._replace(loc=jnp.zeros_like(self.loc), scale=jnp.ones_like(self.scale))
+        z = standard._draw(key, shape)
+        return self._draw(key, shape), standard._log_prob(z) - jnp.log(self.scale)
 
     def _standardized(self, x: Array) -> Array:
         return divide(x - self.loc, self.scale)

@@ -2,13 +2,14 @@
 
 import functools
 import math
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from paddlejax._core.checks import working_dtype
 from paddlejax.distribution._arguments import (
     POSITIVE,
     REAL,
@@ -20,10 +21,12 @@ from paddlejax.distribution._arguments import (
     common_shape,
     only_one,
 )
+from paddlejax.distribution._distribution import expanded
 from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.logs import HALF_LOG_2PI, ratio_deviance
 
+_HELD = ("scale_tril", "_covariance", "_precision")
 _matmul = functools.partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
@@ -50,7 +53,9 @@ class MultivariateNormal(Family):
 
         ln p(x) = -|L⁻¹ (x - loc)|² / 2 - Σ ln L[i, i] - K ln(2π) / 2
 
-    All three matrices can be read back, whichever was given.
+    All three matrices can be read back, whichever was given. One that the batch shares is held and
+    solved with once. As a pytree, though, the distribution has a copy for each member, so that
+    `vmap` and `scan` can slice it. So pass `jit` the arguments, and build it inside.
 
     Args:
         loc: The mean, `[*batch, K]`. It broadcasts against the matrix.
@@ -63,6 +68,9 @@ class MultivariateNormal(Family):
     """
 
     _constraints: ClassVar = {"loc": REAL, "scale_tril": _FACTOR}
+    static_fields = ("_shares", "_is_packed")
+    # A matrix that members share is held once, with axes of length 1.
+    _shares = _is_packed = False
 
     def __init__(
         self,
@@ -90,13 +98,28 @@ class MultivariateNormal(Family):
         for constraint in [_FACTOR] if kind == "scale_tril" else [_SYMMETRIC, _DEFINITE]:
             constraint.check(owner, kind, matrix)
         batch = common_shape(owner, loc=center.shape[:-1], **{kind: matrix.shape[:-2]})
-        factor = matrix if kind == "scale_tril" else _factor(matrix, kind == "precision_matrix")
+        factor = matrix if kind == "scale_tril" else _factorize(matrix, kind == "precision_matrix")
         self.loc = jnp.broadcast_to(center, (*batch, size))
-        self.scale_tril = jnp.broadcast_to(factor, (*batch, size, size))
+        padded = (1,) * (len(batch) + 2 - matrix.ndim) + matrix.shape
+        self.scale_tril, source = (jnp.broadcast_to(x, padded) for x in (factor, matrix))
         # The factor is rounded. The KL divergence of a close pair needs what it was made from.
-        source = jnp.broadcast_to(matrix, self.scale_tril.shape)
         self._covariance = source if kind == "covariance_matrix" else None
         self._precision = source if kind == "precision_matrix" else None
+        if padded[:-2] != batch:
+            self._shares = True
+
+    @property
+    def scale_tril(self) -> Array:
+        """The lower Cholesky factor of the covariance, `[*batch, K, K]`."""
+        return self._for_each_member(self._factor)
+
+    @scale_tril.setter
+    def scale_tril(self, factor: Array) -> None:
+        vars(self)["scale_tril"] = factor
+
+    @property
+    def dtype(self) -> np.dtype:
+        return working_dtype(jnp.result_type(self.loc, self._factor, float))
 
     @property
     def batch_shape(self) -> Shape:
@@ -139,11 +162,30 @@ class MultivariateNormal(Family):
     @property
     def _lower(self) -> Array:
         """The factor, with no gradient for the zeros above its diagonal."""
-        return jnp.tril(self.scale_tril)
+        return jnp.tril(self._factor)
 
     @property
     def _diagonal(self) -> Array:
-        return self.scale_tril.diagonal(0, -2, -1)
+        return self._factor.diagonal(0, -2, -1)
+
+    @property
+    def _factor(self) -> Array:
+        return vars(self)["scale_tril"]
+
+    def _for_each_member(self, matrix: Any) -> Any:
+        if matrix is None or not self._shares:
+            return matrix
+        return jnp.broadcast_to(matrix, self.batch_shape + matrix.shape[-2:])
+
+    def _packed(self) -> Self:
+        return self._replace(_is_packed=True)
+
+    def _flatten(self) -> tuple[list[Any], Any]:
+        if self._is_packed or not self._shares:
+            return super()._flatten()
+        whole = self._replace(**{name: self._for_each_member(vars(self)[name]) for name in _HELD})
+        del whole._shares
+        return whole._flatten()
 
     def _supports(self, x: Array) -> Array:
         return jnp.isfinite(x).all(-1)
@@ -152,18 +194,40 @@ class MultivariateNormal(Family):
         return 0.0
 
     def _draw(self, key: Array, shape: Shape) -> Array:
+        return self._scored_draw(key, shape)[0]
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
         z = noise.normal(key, shape + self.event_shape, self.dtype)
-        return self.loc + jnp.einsum("...ij,...j->...i", self._lower, z, precision="highest")
+        x = self.loc + jnp.einsum("...ij,...j->...i", self._lower, z, precision="highest")
+        return x, self._log_density(z)
 
     def _log_prob(self, x: Array) -> Array:
-        gap = x - self.loc
-        # Values that share a factor become the columns of one triangular system.
-        shared = gap.shape[gap.ndim - self.loc.ndim :]
-        values = gap.shape[: gap.ndim - self.loc.ndim]
-        columns = jnp.moveaxis(gap.reshape(math.prod(values), *shared), 0, -1)
-        z = _solve(jnp.broadcast_to(self.scale_tril, shared + self.event_shape), columns)
-        fall = jnp.moveaxis((z / 2 * z).sum(-2), -1, 0).reshape(gap.shape[:-1])
-        return -fall - (jnp.log(self._diagonal) + HALF_LOG_2PI).sum(-1)
+        return self._log_density(_whitened(self._factor, x - self.loc))
+
+    def _log_density(self, z: Array) -> Array:
+        return -(z / 2 * z).sum(-1) - (jnp.log(self._diagonal) + HALF_LOG_2PI).sum(-1)
+
+
+@expanded.register
+def _expanded(normal: MultivariateNormal, batch_shape: Shape) -> MultivariateNormal:
+    if normal.batch_shape == batch_shape:
+        return normal
+    new_axes = range(len(batch_shape) - len(normal.batch_shape))
+    held = {name: vars(normal)[name] for name in _HELD}
+    held = jax.tree.map(lambda matrix: lax.expand_dims(matrix, new_axes), held)
+    loc = jnp.broadcast_to(normal.loc, batch_shape + normal.event_shape)
+    return normal._replace(loc=loc, _shares=True, **held)
+
+
+def _whitened(lower: Array, vectors: Array) -> Array:
+    """`L⁻¹ v`. The vectors that share a factor become the columns of one triangular system."""
+    lower = lax.expand_dims(lower, range(vectors.ndim + 1 - lower.ndim))
+    shared = [axis for axis, size in enumerate(lower.shape[:-2]) if size == 1]
+    last = list(range(-len(shared), 0))
+    columns = jnp.moveaxis(vectors, shared, last)
+    own = columns.shape[: columns.ndim - len(shared)]
+    z = _solve(lower.squeeze(shared), columns.reshape(*own, math.prod(columns.shape[len(own) :])))
+    return jnp.moveaxis(z.reshape(columns.shape), last, shared)
 
 
 def _cholesky(matrix: Array) -> Array:
@@ -171,6 +235,8 @@ def _cholesky(matrix: Array) -> Array:
 
 
 def _solve(lower: Array, right: Array) -> Array:
+    batch = jnp.broadcast_shapes(lower.shape[:-2], right.shape[:-2])
+    lower, right = (jnp.broadcast_to(x, batch + x.shape[-2:]) for x in (lower, right))
     with jax.default_matmul_precision("highest"):
         return lax.linalg.triangular_solve(lower, right, left_side=True, lower=True)
 
@@ -180,7 +246,7 @@ def _inverse(lower: Array) -> Array:
 
 
 @functools.partial(jax.jit, static_argnums=1)
-def _factor(matrix: Array, is_precision: bool) -> Array:
+def _factorize(matrix: Array, is_precision: bool) -> Array:
     """The lower Cholesky factor of the covariance, without inverting a precision matrix first."""
     if is_precision:
         # With its rows and columns reversed, a lower factor of the precision is an upper one.
@@ -202,12 +268,12 @@ def _kl(p: MultivariateNormal, q: MultivariateNormal) -> Array:
     `|N|` is the Frobenius norm and `φ(r) = r - 1 - ln r`, so no term of the second line is
     negative. `N` is `stretch` below.
     """
-    stretch = _solve(q.scale_tril, p._lower - q._lower)
+    stretch = _solve(q._factor, p._lower - q._lower)
     stretch += lax.stop_gradient(_rounding_of_factors(p, q, stretch))
-    shift = _solve(q.scale_tril, (p.loc - q.loc)[..., None])
-    squares = (stretch / 2 * stretch).sum((-2, -1)) + (shift / 2 * shift).sum((-2, -1))
+    shift = _whitened(q._factor, p.loc - q.loc)
+    squares = (stretch / 2 * stretch).sum((-2, -1)) + (shift / 2 * shift).sum(-1)
     growth = stretch.diagonal(0, -2, -1) * q._diagonal
-    return squares + ratio_deviance(p._diagonal, q._diagonal, growth).sum(-1)
+    return squares + ratio_deviance(*jnp.broadcast_arrays(p._diagonal, q._diagonal, growth)).sum(-1)
 
 
 def _rounding_of_factors(p: MultivariateNormal, q: MultivariateNormal, stretch: Array) -> Array:
@@ -221,7 +287,7 @@ def _rounding_of_factors(p: MultivariateNormal, q: MultivariateNormal, stretch: 
     """
     if p._covariance is not None and q._covariance is not None:
         fresh = [_is_product(r._covariance, r._lower, r._lower.mT) for r in (p, q)]
-        whole = _solve(q.scale_tril, _solve(q.scale_tril, p._covariance - q._covariance).mT)
+        whole = _solve(q._factor, _solve(q._factor, p._covariance - q._covariance).mT)
     elif p._precision is not None and q._precision is not None:
         identity = jnp.eye(p.event_shape[0], dtype=p.dtype)
         fresh = [_is_product(identity, r._lower.mT, r._precision, r._lower) for r in (p, q)]

@@ -143,6 +143,10 @@ class LogNormal(_Gaussian):
     def _draw(self, key: Array, shape: Shape) -> Array:
         return positive_exp(self._normal_draw(key, shape))
 
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        z = noise.normal(key, shape, self.dtype)
+        return positive_exp(self._placed(z)), self._log_density(z) - self._placed(z)
+
     def _log_prob(self, x: Array) -> Array:
         gap = log_minus(x, self.loc)
         return self._log_density(divide(gap, self.scale)) - jnp.log(x)

@@ -74,10 +74,24 @@ class StudentT(LocationScale):
         return slope + divide(0.25, a) - step + (0.5 + HALF_LOG_2PI) + jnp.log(self.scale)
 
     def _draw(self, key: Array, shape: Shape) -> Array:
+        z, log_stretch = self._noise(key, shape)
+        return self.loc + clip_finite(self.scale * z * positive_exp(log_stretch))
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        z, log_stretch = self._noise(key, shape)
+        # For a small df the draw overflows, so it is scored nearer in. Out there p(z) ∝ z^-(df+1).
+        beyond = jnp.maximum(log_stretch - 40, 0)
+        standard = self._replace(loc=jnp.zeros_like(self.loc), scale=jnp.ones_like(self.scale))
+        log_prob = standard._log_prob(z * jnp.exp(jnp.minimum(log_stretch, 40)))
+        x = self.loc + clip_finite(self.scale * z * positive_exp(log_stretch))
+        return x, log_prob - (self.df + 1) * beyond - jnp.log(self.scale)
+
+    def _noise(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        """A standard draw, as `z exp(log_stretch)`."""
         normal_key, gamma_key = jax.random.split(key)
         body, log_shrink = gamma(shape, gamma_key, self.df / 2)
         z = noise.normal(normal_key, shape, self.dtype) * jnp.sqrt(self.df / 2 / body)
-        return self.loc + clip_finite(self.scale * z * positive_exp(-log_shrink / 2))
+        return z, -log_shrink / 2
 
     def _log_prob(self, x: Array) -> Array:
         """`R(a) - ln(2π scale²) / 2 - (a + 1/2) ln(1 + z² / df)`, with `R` as in `entropy`."""

@@ -52,4 +52,4 @@ def categorical(key: Array, shape: Shape, probs: Array) -> Array:
         return jnp.where(value <= drawn, probe, passed).astype(jnp.int32)
 
     depth = (classes - 1).bit_length()
-    return lax.fori_loop(0, depth, halve, jnp.zeros(shape, jnp.int32))
+    return lax.fori_loop(0, depth, halve, jnp.zeros_like(drawn, jnp.int32))

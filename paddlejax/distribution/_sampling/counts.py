@@ -77,7 +77,7 @@ def _count(
     """
     large = mean >= _LEAST_MEAN_FOR_REJECTION
     inversion_key, rejection_key = jax.random.split(key)
-    nothing = functools.partial(jnp.zeros, shape, mean.dtype)
+    nothing = functools.partial(jnp.zeros_like, mean, shape=shape)
 
     def invert() -> Array:
         return _invert(inversion_key, shape, jnp.where(large, 0, mean), p, log_none)

@@ -15,23 +15,32 @@ from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.tails import gamma_implicit_gradient
 
 
-@functools.partial(jax.custom_jvp, nondiff_argnums=(0,))
 def gamma(shape: Shape, key: Array, a: Array) -> tuple[Array, Array]:
     """Draws of unit rate as `(body, log_shrink)`, which stand for `body * exp(log_shrink)`.
 
     That product underflows for a small `a`, and its logarithm is too coarse for a large one.
     """
-    body, log_shrink = rejection_sample(_propose, 2, key, shape, a)
+    body, log_shrink = _gamma(shape, 2, key, a)
     return body, log_shrink
 
 
-def gamma_proportions(key: Array, shape: Shape, a: Array, axis: int) -> Array:
+def gamma_with_share(shape: Shape, key: Array, a: Array) -> tuple[Array, Array, Array]:
+    """The same draws, and `ln(draw / a)` from before any rounding."""
+    body, log_shrink, log_share = _gamma(shape, 3, key, a)
+    return body, log_shrink, log_share
+
+
+def up_to_a_factor(body: Array, log_shrink: Array, axis: int) -> Array:
     """Gamma draws up to a common factor along `axis`, chosen so that not all of them underflow."""
-    body, log_shrink = gamma(shape, key, a)
     return body * jnp.exp(log_shrink - jax.lax.stop_gradient(log_shrink.max(axis, keepdims=True)))
 
 
-def _propose(u: Split, v: Split, a: Array) -> tuple[tuple[Array, Array], Array]:
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _gamma(shape: Shape, results: int, key: Array, a: Array) -> tuple[Array, ...]:
+    return rejection_sample(functools.partial(_propose, results), results, key, shape, a)
+
+
+def _propose(results: int, u: Split, v: Split, a: Array) -> tuple[tuple[Array, ...], Array]:
     """One trial of Marsaglia and Tsang's rejection method. For a normal `z` and a uniform `v`:
 
         d = a - 1/3,  c = (1 + z / √(9 d))³
@@ -50,18 +59,20 @@ def _propose(u: Split, v: Split, a: Array) -> tuple[tuple[Array, Array], Array]:
     body = jnp.where(y > -0.2, d + d * growth, d * (1 + y) ** 3)
     # The exponential -ln v is memoryless, so once accepted the slack serves as the boost's -ln U.
     log_shrink = jnp.where(boosted, clip_finite(-slack / a), 0)
-    return (body, log_shrink), (y <= -1) | (slack < 0)
+    log_share = jnp.log1p(jnp.where(boosted, 2, -1) / (3 * a)) + 3 * jnp.log1p(y) + log_shrink
+    return (body, log_shrink, log_share)[:results], (y <= -1) | (slack < 0)
 
 
-@gamma.defjvp
+@_gamma.defjvp
 def _gamma_jvp(
-    shape: Shape, primals: tuple[Array, Array], tangents: tuple[Array, Array]
-) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
+    shape: Shape, results: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
+) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
     """Implicit reparameterisation: `dx/da = -(∂F/∂a) / (∂F/∂x)`, where `F` is the cdf.
 
     Figurnov, Mohamed and Mnih (2018), "Implicit reparameterization gradients".
     """
-    key, a = primals
-    body, log_shrink = gamma(shape, key, a)
+    (key, a), change = primals, tangents[1]
+    body, log_shrink, *_ = draws = _gamma(shape, results, key, a)
     slope = flat(gamma_implicit_gradient, a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
-    return (body, log_shrink), (jnp.zeros_like(body), clip_finite(slope) * tangents[1])
+    changes = jnp.zeros_like(body), clip_finite(slope) * change, clip_finite(slope - 1 / a) * change
+    return draws, changes[:results]

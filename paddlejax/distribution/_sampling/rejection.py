@@ -43,7 +43,7 @@ def rejection_sample(
     """
     size, dtype = math.prod(shape), parameters[0].dtype
     if size == 0:
-        return (jnp.zeros(shape, dtype),) * results
+        return (jnp.zeros_like(parameters[0], shape=shape),) * results
     turns = 1 if jax.export.is_symbolic_dim(size) else min(-(-size // _LANES), _MOST_TURNS)
     lanes = -(-size // turns)
     columns = [jnp.broadcast_to(parameter, shape).ravel() for parameter in parameters]
@@ -59,6 +59,8 @@ def rejection_sample(
         )
         return count + 1, jnp.where(rejected | (index >= size), index, index + lanes), draws
 
-    start = jnp.uint32(0), jnp.arange(lanes), (jnp.zeros(size, dtype),) * results
+    # Made like a parameter, the carry varies as that does under `shard_map`.
+    first = jnp.arange(lanes) + jnp.zeros_like(columns[0], int, shape=lanes)
+    start = jnp.uint32(0), first, (jnp.zeros_like(columns[0]),) * results
     draws = lax.while_loop(lambda state: (state[1] < size).any(), attempt, start)[2]
     return tuple(draw.reshape(shape) for draw in draws)

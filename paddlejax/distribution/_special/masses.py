@@ -12,7 +12,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._special.exact import by_precision, product_minus, two_sum
-from paddlejax.distribution._special.logs import deviance, exp_series, log, log_ratio
+from paddlejax.distribution._special.logs import (
+    deviance,
+    deviance_from_log,
+    exp_series,
+    expm1,
+    log,
+    log_ratio,
+)
 from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import digamma_remainder, factorial_remainder
 
@@ -50,6 +57,31 @@ def gamma_log_density(a: Array, excess: Array, log_share: Array) -> Array:
         near, a * exp_series(jnp.where(near, log_share, 0)) + log_share, excess - power
     )
     return -jnp.where(excess == jnp.inf, jnp.inf, fall) - factorial_remainder(a)
+
+
+def gamma_score(a: Array, log_share: Array) -> Array:
+    """`g(a, x)` from `t = ln(x / a)` alone, and differentiable in both: `-D(a, x) - t - S(a)`."""
+    fall = deviance_from_log(a, a * expm1(log_share), log_share)
+    return -fall - log_share - factorial_remainder(a)
+
+
+def dirichlet_score(a: Array, log_shares: Array, axis: int) -> Array:
+    """The log density of gamma draws `g` over their sum, from each one's `t = ln(g / a)`.
+
+    ln(A x / a) = t - ln Σ (a / A) exp(t),  A = Σ a
+    ln p(x) = Σ g(a, A x) + S(A) + (K - 1) ln A
+    """
+    a, t = (jnp.moveaxis(x, axis, 0) for x in jnp.broadcast_arrays(a, log_shares))
+    total, size = a.sum(0), t + jnp.log(a)
+    # Counted from the largest draw, whose own share must not be lost to cancellation.
+    t -= jnp.where(size == size.max(0), t, -jnp.inf).max(0)
+    growth = (a / total * expm1(t)).sum(0)
+    near = growth > -0.5
+    log_mean = jnp.where(
+        near, jnp.log1p(jnp.where(near, growth, 0)), jnp.log((a / total * jnp.exp(t)).sum(0))
+    )
+    whole = factorial_remainder(total) + (len(a) - 1) * jnp.log(total)
+    return gamma_score(a, t - log_mean).sum(0) + whole
 
 
 def gamma_entropy(a: Array) -> Array:

@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from paddlejax._core.checks import is_inexact, working_dtype
 from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape, sum_last
+from paddlejax.distribution._ends import inward, unbounded
 from paddlejax.distribution._pytree import Pytree
 
 
@@ -135,6 +136,12 @@ class Transform(Pytree):
         whole = jnp.expand_dims(outside, tuple(range(-self.codomain_event_rank, 0)))
         direction = 1 if self.codomain_event_rank else jnp.where(y < inner, -1, 1)
         return jnp.where(whole, inner, y), outside * direction
+
+    def _map_ends(self, ends: Array) -> Array:
+        """The inner ends of the output, from those of the input."""
+        if self._affine:
+            return inward(self.forward(ends))
+        return unbounded(self.forward_shape(ends.shape[1:]), ends.dtype)
 
     def _bound_to(self, shape: Shape) -> Self:
         """For inputs that end in `shape`: parameters broadcast, and axes counted from the end."""

@@ -84,6 +84,9 @@ class ChainTransform(Transform):
         whole = jnp.expand_dims(outside, tuple(range(-self.codomain_event_rank, 0)))
         return jnp.where(whole, self.forward(lax.stop_gradient(x)), y), outside.astype(jnp.int32)
 
+    def _map_ends(self, ends: Array) -> Array:
+        return functools.reduce(lambda ends, t: t._map_ends(ends), self.transforms, ends)
+
     def _bound_to(self, shape: Shape) -> Self:
         bound = []
         for t in self.transforms:
@@ -153,6 +156,9 @@ class IndependentTransform(Transform):
         y, side = self.base._into_image(y)
         return y, jnp.sign(sum_last(abs(side), self.reinterpreted_batch_rank))
 
+    def _map_ends(self, ends: Array) -> Array:
+        return self.base._map_ends(ends)
+
     def _bound_to(self, shape: Shape) -> Self:
         return self._replace(base=self.base._bound_to(shape))
 
@@ -209,6 +215,9 @@ class StackTransform(Transform):
 
     def _into_image(self, y: Array) -> tuple[Array, Array]:
         return self._each(lambda t, part: t._into_image(part), y)
+
+    def _map_ends(self, ends: Array) -> Array:
+        return self._each(lambda t, part: t._map_ends(part), ends)
 
     def _bound_to(self, shape: Shape) -> Self:
         part, axis = self._sliced(shape)

@@ -15,6 +15,7 @@ from paddlejax.distribution._arguments import (
     common_shape,
     parameters,
 )
+from paddlejax.distribution._ends import inward, unbounded
 from paddlejax.distribution._special.exact import divide
 from paddlejax.distribution._special.logs import log_ratio
 from paddlejax.distribution._special.split import Split, logit
@@ -27,6 +28,9 @@ class _OntoInterval(Transform):
     def _into_image(self, y: Array) -> tuple[Array, Array]:
         side = (y >= self._image[1]).astype(jnp.int32) - (y <= self._image[0])
         return jnp.where(side == 0, y, 0.5), side
+
+    def _map_ends(self, ends: Array) -> Array:
+        return inward(self.forward(ends))
 
 
 class AbsTransform(Transform):
@@ -48,6 +52,10 @@ class AbsTransform(Transform):
 
     def _inverse_log_det_jacobian(self, y: Array) -> Any:
         return jnp.zeros_like(y), jnp.zeros_like(y)
+
+    def _map_ends(self, ends: Array) -> Array:
+        least = jnp.maximum(jnp.maximum(ends[0], -ends[1]), 0)
+        return inward(jnp.stack([least, abs(ends).max(0)]))
 
 
 class AffineTransform(Transform):
@@ -136,6 +144,11 @@ class PowerTransform(_OntoInterval):
         flat = (x == 0) & (self.power == 1)
         growth = (self.power - 1) * jnp.log(jnp.where(flat, 1, abs(x)))
         return jnp.log(abs(_nonzero(self.power))) + growth
+
+    def _map_ends(self, ends: Array) -> Array:
+        # Over both signs a power is not monotonic.
+        inner = inward(self.forward(ends))
+        return jnp.where(ends[0] >= 0, inner, unbounded(inner.shape[1:], inner.dtype))
 
     def _forward_shape(self, shape: Shape) -> Shape:
         return common_shape(type(self).__name__, input=shape, power=self.power.shape)

@@ -1,15 +1,19 @@
 """The distribution of a transformed draw."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
-from paddlejax._core.checks import is_inexact
+from paddlejax._core.checks import is_inexact, working_dtype
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
 from paddlejax.distribution._distribution import (
     Distribution,
+    at_values,
     expanded,
     joint_batch_shape,
     kl_divergence,
@@ -17,10 +21,22 @@ from paddlejax.distribution._distribution import (
     unknown_pair,
     value_batch_shape,
 )
+from paddlejax.distribution._ends import held_inside
 from paddlejax.distribution._special.exact import capped, finite_or_zero
 from paddlejax.distribution._transforms.base import Transform, applied, as_transforms
 from paddlejax.distribution._transforms.composite import ChainTransform, log_det
 from paddlejax.distribution._transforms.elementwise import AbsTransform
+
+
+def _at_values(member: Callable[[Any, Numbers], Array]) -> Callable[[Any, Numbers], Array]:
+    """Let a member take values and parameters however each is sharded."""
+
+    @functools.wraps(member)
+    def anywhere(self: Distribution, value: Numbers) -> Array:
+        y = jnp.asarray(as_numbers("value", value))
+        return at_values(member, self, y)
+
+    return anywhere
 
 
 class TransformedDistribution(Distribution):
@@ -69,6 +85,10 @@ class TransformedDistribution(Distribution):
         return self._chain.forward_shape(self._base_shape)[len(self.batch_shape) :]
 
     @property
+    def dtype(self) -> np.dtype:
+        return working_dtype(jnp.result_type(self.base.dtype, *jax.tree.leaves(self.transforms)))
+
+    @property
     def mean(self) -> Array:
         return self._affine_chain("mean").forward(self.base.mean)
 
@@ -96,18 +116,19 @@ class TransformedDistribution(Distribution):
         return sum_last(entropy, self._joined_rank) + stretch
 
     def sample(self, key: Array, shape: SampleShape = ()) -> Array:
-        return lax.stop_gradient(self._chain.forward(_unmarked(self.base.sample(key, shape))))
+        return lax.stop_gradient(self._pushed(_unmarked(self.base.sample(key, shape))))
 
     def rsample(self, key: Array, shape: SampleShape = ()) -> Array:
-        return self._chain.forward(self.base.rsample(key, shape))
+        return self._pushed(self.base.rsample(key, shape))
 
     def rsample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
         if not self._chain._injective:
             return super().rsample_and_log_prob(key, shape)
         x, log_prob = self.base.rsample_and_log_prob(key, shape)
         log_prob = sum_last(log_prob, self._joined_rank)
-        return self._chain.forward(x), log_prob - log_det(self._chain, x, log_prob.ndim)
+        return self._pushed(x), log_prob - log_det(self._chain, x, log_prob.ndim)
 
+    @_at_values
     def log_prob(self, value: Numbers) -> Array:
         y = self._read(value)
         batch_rank = y.ndim - len(self.event_shape)
@@ -118,6 +139,7 @@ class TransformedDistribution(Distribution):
         missed = sum_last(~exact & ~jnp.isnan(y), len(self.event_shape)) > 0
         return self._checked(jnp.where(missed, -jnp.inf, log_mass))
 
+    @_at_values
     def cdf(self, value: Numbers) -> Array:
         if self.event_shape:
             raise self._lacks("cdf, because its events are not scalars")
@@ -128,6 +150,7 @@ class TransformedDistribution(Distribution):
         below = self.base.cdf(jnp.where(falls, count - 1, count))
         return jnp.where(exact, jnp.where(falls, 1 - below, below), self._cdf(self.transforms, y))
 
+    @_at_values
     def icdf(self, value: Numbers) -> Array:
         if self.event_shape:
             raise self._lacks("icdf, because its events are not scalars")
@@ -154,6 +177,14 @@ class TransformedDistribution(Distribution):
     @property
     def _discrete(self) -> bool:  # type: ignore[override]
         return self.base._discrete
+
+    def _pushed(self, x: Array) -> Array:
+        """The image of draws. One that rounds onto an edge of the support is held just inside."""
+        y = self._chain.forward(x)
+        return y if self._discrete else held_inside(y, self._inner_ends())
+
+    def _inner_ends(self) -> Array:
+        return lax.stop_gradient(self._chain)._map_ends(self.base._inner_ends())
 
     def _affine_chain(self, member: str) -> ChainTransform:
         if not self._chain._affine:

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import ROUNDING_ALLOWED, Shape, as_shape, check_rank
+from paddlejax.distribution._ends import inner_ends
 from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._transforms.base import Transform
 
@@ -135,6 +136,9 @@ class StickBreakingTransform(Transform):
         outside = (y <= 0).any(-1) | (abs(y.sum(-1) - 1) > ROUNDING_ALLOWED)
         return jnp.where(outside[..., None], 1 / y.shape[-1], y), outside.astype(jnp.int32)
 
+    def _map_ends(self, ends: Array) -> Array:
+        return inner_ends(0, 1, self.forward_shape(ends.shape[1:]), ends.dtype)
+
 
 def _log_pieces_left(x: Array) -> Array:
     return jnp.log(jnp.arange(x.shape[-1], 0, -1, x.dtype))
@@ -143,4 +147,4 @@ def _log_pieces_left(x: Array) -> Array:
 def _breaks(x: Array) -> tuple[Split, Array]:
     """The share that each break takes, and the log length of the stick before and after each."""
     breaks = Split.from_logit(x - _log_pieces_left(x))
-    return breaks, jnp.cumulative_sum(breaks.log_q, axis=-1, include_initial=True)
+    return breaks, jnp.pad(breaks.log_q.cumsum(-1), [(0, 0)] * (x.ndim - 1) + [(1, 0)])
