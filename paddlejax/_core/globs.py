@@ -48,7 +48,8 @@ def _matches(name: str, glob: str, paths: Sequence[str]) -> set[str]:
             return found
     raise ValueError(
         f"{name}: {glob!r} matches no leaf. A glob matches whole components of a dotted path, and"
-        f" an nnx.state has a tied weight under its first name only; the paths are {listing(paths)}."
+        " an nnx.state has a tied weight under its first name only; the paths are"
+        f" {listing(paths)}."
     )
 
 

@@ -1,7 +1,7 @@
 """Building, finding and updating the state of a transformation."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, TypeVar
 
 import jax
@@ -13,6 +13,7 @@ from paddlejax._core.paths import PyTree, leaves_by_path
 
 State = TypeVar("State")
 
+_GROUP = 32
 _RESTORE_HINT = "A checkpoint must be restored with a target, such as the result of init(params)."
 
 
@@ -62,6 +63,12 @@ def required_params(maker: str, params: PyTree, tracked: Mapping[str, Any]) -> d
             f" shape now: {listing(wrong)}."
         )
     return leaves
+
+
+def in_groups(paths: Iterable[str]) -> list[list[str]]:
+    """The leaves for each `update_if`. XLA's time to compile a loop is quadratic in its buffers."""
+    names = list(paths)
+    return [names[start : start + _GROUP] for start in range(0, len(names), _GROUP)]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0,))

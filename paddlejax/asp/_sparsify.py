@@ -1,5 +1,6 @@
 """Keeping parameters sparse while they train."""
 
+import dataclasses
 import warnings
 from collections.abc import Iterable
 from typing import Any, NamedTuple, cast
@@ -17,6 +18,7 @@ from paddlejax._core.state import (
     check_state,
     find_states,
     full_like,
+    in_groups,
     required_params,
     update_if,
 )
@@ -76,7 +78,7 @@ def sparsify(
     check_pattern(n, m, mask_algo)
     check_selector("axes", axes)
     check_number("start_step", start_step, 0)
-    excluded, remask = as_globs(exclude), _Remask(n, m, mask_algo)
+    excluded = as_globs(exclude)
 
     def init(params: PyTree) -> SparsifyState:
         if type(params).__module__.startswith("optax.") and not all_paths(params):
@@ -96,12 +98,18 @@ def sparsify(
     ) -> tuple[PyTree, SparsifyState]:
         check_state(state, SparsifyState)
         tracked = get_masks(state)
-        leaves = required_params("sparsify", params, tracked)
-        weights = {path: leaves[path] for path in tracked}
-        # With axes of size 1, as in a 1x1 convolution, XLA would copy the mask at every step.
-        squeezed = jax.tree.map(jnp.squeeze, state.masks_by_axes)
-        masks, _ = update_if(remask, state.count == as_count(start_step), (squeezed, weights))
-        masks = jax.tree.map(lambda new, old: new.reshape(old.shape), masks, state.masks_by_axes)
+        weights = required_params("sparsify", params, tracked)
+        is_due = state.count == as_count(start_step)
+        masks: _MasksByAxes = {}
+        for pair, boxed in state.masks_by_axes.items():
+            old, new = leaves_by_path(boxed), {}
+            remask = _Remask(n, m, mask_algo, *map(int, pair.split(",")))
+            for group in in_groups(old):
+                # With axes of size 1, as in a 1x1 convolution, XLA would copy a mask at every step.
+                carry = {path: (old[path].squeeze(), weights[path]) for path in group}
+                for path, (mask, _) in update_if(remask, is_due, carry).items():
+                    new[path] = mask.reshape(old[path].shape)
+            masks[pair] = with_leaves(boxed, new)
         state = SparsifyState(optax.safe_increment(state.count), masks)
 
         steps = leaves_by_path(updates)
@@ -115,21 +123,21 @@ def sparsify(
     return optax.with_extra_args_support(optax.GradientTransformation(init, update))
 
 
-class _Remask(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class _Remask:
     """Equal options make equal functions, so `inject_hyperparams` causes no new compilation."""
 
     n: int
     m: int
     mask_algo: str
+    input_axis: int
+    output_axis: int
 
-    def __call__(self, carry: tuple[_MasksByAxes, dict[str, jax.Array]]) -> Any:
-        masks, weights = carry
-        for pair, group in masks.items():
-            i, o = map(int, pair.split(","))
-            for path in group:
-                mask = create_mask(weights[path], **self._asdict(), input_axis=i, output_axis=o)
-                group[path] = mask.squeeze()
-        return masks, weights
+    def __call__(self, carry: dict[str, tuple[jax.Array, jax.Array]]) -> Any:
+        return {
+            path: (create_mask(weight, **vars(self)).squeeze(), weight)
+            for path, (_, weight) in carry.items()
+        }
 
 
 @jax.custom_jvp

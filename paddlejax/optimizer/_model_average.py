@@ -10,13 +10,21 @@ from jax.typing import ArrayLike
 from paddlejax._core.checks import check_number, concrete, is_inexact, working_dtype
 from paddlejax._core.globs import Selector, check_selector, select, warn_about_ties
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
-from paddlejax._core.state import as_count, check_state, full_like, required_params, update_if
+from paddlejax._core.state import (
+    as_count,
+    check_state,
+    full_like,
+    in_groups,
+    required_params,
+    update_if,
+)
 
 # Blocked summation: a step adds to `recent` only, which is added to `settled` once in this many.
 # The sums are stored divided by this number, so it is part of the state's format.
 _BLOCK = 32
 
 _Leaves = dict[str, jax.Array]
+_Sums = tuple[jax.Array, jax.Array, jax.Array]
 
 
 class ModelAverageState(NamedTuple):
@@ -112,11 +120,7 @@ def model_average(
         check_state(state, ModelAverageState)
         recent, settled, previous = _sums(state)
         weights, steps = required_params("model_average", params, recent), leaves_by_path(updates)
-        for path, total in recent.items():
-            weight = (
-                optax.apply_updates(weights[path], steps[path]) if path in steps else weights[path]
-            )
-            recent[path] = total + jnp.asarray(weight, total.dtype) * (1 / _BLOCK)
+        recent = {path: _added(recent[path], weights[path], steps.get(path)) for path in recent}
 
         num_updates = optax.safe_increment(state.num_updates)
         length = optax.safe_increment(state.num_accumulates)
@@ -125,10 +129,14 @@ def model_average(
         closes = (length >= as_count(min_average_window)) & (
             length >= jnp.minimum(as_count(max_average_window), share.astype(jnp.int32))
         )
-        _, recent, settled, previous = update_if(
-            _settle, closes | (length % _BLOCK == 0), (closes, recent, settled, previous)
-        )
-        settled = update_if(optax.tree.zeros_like, closes, settled)
+        is_due = closes | (length % _BLOCK == 0)
+        for group in in_groups(recent):
+            sums = {path: (recent[path], settled[path], previous[path]) for path in group}
+            _, sums = update_if(_settle_each, is_due, (closes, sums))
+            opened = update_if(optax.tree.zeros_like, closes, {p: sums[p][1] for p in group})
+            for path in group:
+                recent[path], _, previous[path] = sums[path]
+            settled |= opened
         return updates, ModelAverageState(
             num_updates,
             jnp.where(closes, 0, length),
@@ -164,9 +172,19 @@ def _sums(state: ModelAverageState) -> tuple[_Leaves, _Leaves, _Leaves]:
     )
 
 
-def _settle(
-    carry: tuple[jax.Array, _Leaves, _Leaves, _Leaves],
-) -> tuple[jax.Array, _Leaves, _Leaves, _Leaves]:
+@jax.jit  # Leaves of one shape are then traced once.
+def _added(recent: jax.Array, weight: jax.Array, step: jax.Array | None) -> jax.Array:
+    weight = weight if step is None else optax.apply_updates(weight, step)
+    return recent + jnp.asarray(weight, recent.dtype) * (1 / _BLOCK)
+
+
+def _settle_each(carry: tuple[jax.Array, dict[str, _Sums]]) -> tuple[jax.Array, dict[str, _Sums]]:
+    closes, sums = carry
+    return closes, {path: _settle(closes, *own) for path, own in sums.items()}
+
+
+@jax.jit
+def _settle(closes: jax.Array, recent: jax.Array, settled: jax.Array, previous: jax.Array) -> _Sums:
     """Add `recent` to `settled`, which also becomes `previous` if the window closes.
 
     This is compensated summation (Kahan, 1965, "Further remarks on reducing truncation errors"),
@@ -175,11 +193,8 @@ def _settle(
         total = settled + recent
         recent = recent - (total - settled)
     """
-    closes, recent, settled, previous = carry
-    for path in recent:
-        total = settled[path] = settled[path] + recent[path]
-        # The old `settled` is recovered rather than read, so XLA can overwrite both in place.
-        remainder = recent[path] - (total - (total - recent[path]))
-        recent[path] = jnp.where(closes | ~jnp.isfinite(total), 0, remainder)
-        previous[path] = jnp.where(closes, total, previous[path])
-    return closes, recent, settled, previous
+    total = settled + recent
+    # The old `settled` is recovered rather than read, so XLA can overwrite both in place.
+    remainder = recent - (total - (total - recent))
+    recent = jnp.where(closes | ~jnp.isfinite(total), 0, remainder)
+    return recent, total, jnp.where(closes, total, previous)
