@@ -12,7 +12,7 @@ import numpy as np
 
 from paddlejax._core.checks import listing
 from paddlejax._core.lock import LOCK_FILE
-from paddlejax.training.data.decoding import SUFFIXES, typical_size
+from paddlejax.training.data.decoding import typical_size
 from paddlejax.training.data.images import (
     BYTE_RANGE,
     HELD_OUT_NAMES,
@@ -22,6 +22,7 @@ from paddlejax.training.data.images import (
     PixelRange,
     check_shape,
 )
+from paddlejax.training.data.pictures import SUFFIXES
 from paddlejax.training.results.run_folder import CHECKPOINTS, MODEL_FILE, RECORD_FILE
 from paddlejax.training.runtime.errors import UserError
 
