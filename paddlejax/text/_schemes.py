@@ -1,5 +1,6 @@
 """Tagging schemes: the names of their tags, and which tag may follow which."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -53,7 +54,8 @@ def allowed_transitions(
 
     Args:
         tags: The name of each tag, such as `"B-PER"` and `"O"`, in any order.
-        chunk_scheme: `"IOB"`, `"IOE"`, `"IOBES"` or `"plain"`.
+        chunk_scheme: `"IOB"`, `"IOE"`, `"IOBES"` or `"plain"`. `"IOBES"` also reads BMES, whose
+            M is an I.
         num_chunk_types: In place of `tags`, if the ids are those of `chunk_eval`.
 
     Returns:
@@ -77,6 +79,8 @@ def allowed_transitions(
     if chunk_scheme == "plain":
         return np.ones((len(names) + 2, len(names)), bool)
 
+    if chunk_scheme == "IOBES":
+        names = [re.sub("^M(?=-|$)", "I", name) for name in names]
     prefixes = [role + "-" for role in roles]
     if unknown := [n for n in names if n not in (OUTSIDE, *roles) and n[:2] not in prefixes]:
         raise ValueError(

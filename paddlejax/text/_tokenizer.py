@@ -8,7 +8,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from paddlejax._core.checks import check_count, is_integer
-from paddlejax.text._wordpiece import CONTINUATION, Vocab, build_pipeline, encode, read_vocab
+from paddlejax.text._wordpiece import (
+    CONTINUATION,
+    Vocab,
+    build_pipeline,
+    encode,
+    read_settings,
+    read_vocab,
+)
 
 Texts: TypeAlias = str | Sequence[str] | Sequence[Sequence[str]]
 _Pieces: TypeAlias = tuple[list[int], list[int]]  # Ids, and the word of each.
@@ -50,11 +57,15 @@ class Tokenizer:
     Text is split at spaces and punctuation, and each word into the longest pieces that the
     vocabulary holds, from the left. It needs the `text` extra, which installs `tokenizers`.
 
+    A `tokenizer_config.json` beside a vocabulary file gives the options that are not passed. Its
+    added tokens stay whole, as do those of `added_tokens.json` and markers such as `[E1]`.
+
     Args:
         vocab: The path of a `vocab.txt`, a list of pieces, or a dict from piece to id. It must
             hold `[UNK]`, `[PAD]`, `[CLS]` and `[SEP]`.
-        do_lower_case: Lower-case the text first.
+        do_lower_case: Lower-case the text first. Default: False, as in Paddle.
         strip_accents: By default accents go if `do_lower_case`, as in BERT. Paddle keeps them.
+        tokenize_chinese_chars: Make each CJK ideograph a word. Default: True.
 
     >>> tokenizer = Tokenizer("[PAD] [UNK] [CLS] [SEP] cafe ##s ok".split(), do_lower_case=True)
     >>> batch = tokenizer(["Cafés OK", "ok?"])
@@ -66,13 +77,32 @@ class Tokenizer:
     """
 
     def __init__(
-        self, vocab: Vocab, *, do_lower_case: bool = False, strip_accents: bool | None = None
+        self,
+        vocab: Vocab,
+        *,
+        do_lower_case: bool | None = None,
+        strip_accents: bool | None = None,
+        tokenize_chinese_chars: bool | None = None,
     ) -> None:
-        self._ids = read_vocab(vocab)
+        self._ids, settings = read_vocab(vocab), read_settings(vocab)
+        added = settings.get("added_tokens_decoder", {})
+        self._ids |= {token["content"]: int(index) for index, token in added.items()}
         self._pieces = {index: piece for piece, index in self._ids.items()}
         self._continuations = {i for p, i in self._ids.items() if p.startswith(CONTINUATION)}
-        strip_accents = None if strip_accents is None else bool(strip_accents)
-        self._pipeline = build_pipeline(self._ids, bool(do_lower_case), strip_accents)
+
+        def option(name: str, given: bool | None, default: bool | None) -> bool | None:
+            value = settings.get(name) if given is None else given
+            return default if value is None else bool(value)
+
+        special = [t for t in settings.get("additional_special_tokens") or () if isinstance(t, str)]
+        whole = {token["content"]: token.get("normalized", True) for token in added.values()}
+        self._pipeline = build_pipeline(
+            self._ids,
+            whole | {token: False for token in special if token in self._ids},
+            lowercase=option("do_lower_case", do_lower_case, False),
+            strip_accents=option("strip_accents", strip_accents, None),
+            handle_chinese_chars=option("tokenize_chinese_chars", tokenize_chinese_chars, True),
+        )
 
     @property
     def vocab_size(self) -> int:

@@ -1,7 +1,10 @@
 """A WordPiece vocabulary, and BERT's pipeline in the two interfaces of `tokenizers`."""
 
+import json
 import os
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias
 
 from paddlejax._core.checks import is_integer, listing
@@ -12,6 +15,7 @@ Vocab: TypeAlias = str | os.PathLike[str] | Mapping[str, int] | Sequence[str]
 CONTINUATION = "##"
 _REQUIRED = ("[UNK]", "[PAD]", "[CLS]", "[SEP]")
 _LONGEST_WORD = 100
+_MARKER = re.compile(r"\[(?!unused)/?\w+\]")  # Such as [MASK] or [/E1].
 
 
 def read_vocab(vocab: Vocab) -> dict[str, int]:
@@ -35,8 +39,35 @@ def read_vocab(vocab: Vocab) -> dict[str, int]:
     return {piece: int(index) for piece, index in vocab.items() if piece}
 
 
-def build_pipeline(vocab: dict[str, int], lowercase: bool, strip_accents: bool | None) -> Any:
-    """A tokenizer from text to pieces. It adds no special tokens and does not pad."""
+def read_settings(vocab: Vocab) -> dict[str, Any]:
+    """transformers' `tokenizer_config.json` beside a vocabulary file, with all its added tokens.
+
+    Those are under `added_tokens_decoder`, as `{id: {"content": token, "normalized": bool}}`.
+    """
+    if not isinstance(vocab, str | os.PathLike):
+        return {}
+    settings, added = (
+        _json_object(Path(vocab).with_name(name))
+        for name in ("tokenizer_config.json", "added_tokens.json")
+    )
+    older = {str(index): {"content": token} for token, index in added.items()}
+    return settings | {"added_tokens_decoder": older | settings.get("added_tokens_decoder", {})}
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{path}, beside the vocabulary, is no JSON object: {error}") from error
+
+
+def build_pipeline(
+    vocab: dict[str, int], whole: Mapping[str, bool], **normalizer: bool | None
+) -> Any:
+    """A tokenizer from text to pieces. It adds no special tokens and does not pad.
+
+    The tokens in `whole` are never split. Those that it maps to True match after normalising.
+    """
     try:
         import tokenizers
     except ImportError as error:
@@ -48,11 +79,11 @@ def build_pipeline(vocab: dict[str, int], lowercase: bool, strip_accents: bool |
         vocab, unk_token="[UNK]", max_input_chars_per_word=_LONGEST_WORD
     )
     pipeline: Any = tokenizers.Tokenizer(model)
-    pipeline.normalizer = tokenizers.normalizers.BertNormalizer(
-        lowercase=lowercase, strip_accents=strip_accents
-    )
+    pipeline.normalizer = tokenizers.normalizers.BertNormalizer(**normalizer)
     pipeline.pre_tokenizer = tokenizers.pre_tokenizers.BertPreTokenizer()
-    pipeline.add_special_tokens([piece for piece in (*_REQUIRED, "[MASK]") if piece in vocab])
+    markers = dict.fromkeys(filter(_MARKER.fullmatch, vocab), False) | dict(whole)
+    pipeline.add_special_tokens([token for token, normalized in markers.items() if not normalized])
+    pipeline.add_tokens([token for token, normalized in markers.items() if normalized])
     return pipeline.compile() if hasattr(pipeline, "compile") else pipeline
 
 

@@ -30,10 +30,10 @@ WORD_DROPOUT = 0.2
 
 
 def as_iob2(tags):
-    """Tags of IOB1, IOB2, IOE, IOBES or BILOU as IOB2. A stray I opens a chunk."""
+    """Tags of IOB1, IOB2, IOE, IOBES, BMES or BILOU as IOB2. A stray I opens a chunk."""
     result = []
     for before, tag in itertools.pairwise(["O", *tags]):
-        continues = before[0] in "BI" and tag[0] in "IEL" and before[2:] == tag[2:]
+        continues = before[0] in "BIM" and tag[0] in "IMEL" and before[2:] == tag[2:]
         result.append(tag if tag == "O" else f"{'I' if continues else 'B'}-{tag[2:] or 'chunk'}")
     return result
 
@@ -46,7 +46,7 @@ class Tags:
         found = counts.keys() - {"O"}
         if not found:
             raise ValueError("Every tag is O, so there is nothing to learn.")
-        others = sorted(tag for tag in found if not re.fullmatch(r"[BIESLU](-.+)?", tag))
+        others = sorted(tag for tag in found if not re.fullmatch(r"[BIMESLU](-.+)?", tag))
         if others and any(re.match("[BI]-", tag) for tag in found):
             raise ValueError(f"Among chunk tags such as B-PER there are others: {others[:8]}.")
         self.scheme = "plain" if others else "IOB"

@@ -170,3 +170,9 @@ def test_memory_follows_the_tokens_and_not_the_types(by_type):
     tags = jax.ShapeDtypeStruct((100, 512), "int32")
     scores = jax.jit(lambda a, b: text.chunk_eval(a, b, num_chunk_types=1000, by_type=by_type))
     assert scores.lower(tags, tags).compile().memory_analysis().temp_size_in_bytes < 200 * tags.size
+
+
+def test_the_m_of_bmes_is_an_i():
+    bmes, bies = (["O", *(f"{role}-LOC" for role in roles)] for roles in ("BMES", "BIES"))
+    found, expected = (text.allowed_transitions(tags, "IOBES") for tags in (bmes, bies))
+    assert found.tolist() == expected.tolist()

@@ -100,6 +100,95 @@ def test_layouts_are_recognised(read, content, tokens, tags):
     assert read(content) == [(tokens.split(), tags.split())]
 
 
+def conll_u(*rows):
+    return "".join("\t".join([*row.split(), *"_" * 10][:10]) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "tokens", "tags"),
+    [
+        ("501\tAnna\tB-PER\n502\tsings\tO\n", "Anna sings", "B-PER O"),
+        ("01\tAnna\tB-PER\n02\tsings\tO\n", "Anna sings", "B-PER O"),
+        ("57 Anna NNP\n57 sings VBZ\n", "Anna sings", "NNP VBZ"),
+        ("0 Anna B-PER\n5 sings O\n", "Anna sings", "B-PER O"),
+        ("1-2 del _\n1 de ADP\n2 el DET\n", "de el", "ADP DET"),
+        ("1990 CD O\n25 CD O\nin IN O\n", "1990 25 in", "O O O"),
+        ("1 NUM\n2 NUM\n", "1 2", "NUM NUM"),
+        (
+            conll_u("1 Sala sala NOUN S", "2 da da ADP E", "3 tè tè NOUN S"),
+            "Sala da tè",
+            "NOUN ADP NOUN",
+        ),
+        (conll_u("1 Bo Bo PROPN B-PER", "2 ran run VERB O"), "Bo ran", "B-PER O"),
+        (
+            "1 a B-LOC x\n2 b M-LOC x\n3 c M-LOC x\n4 d M-LOC x\n",
+            "a b c d",
+            "B-LOC M-LOC M-LOC M-LOC",
+        ),
+        ("1 中 B x\n2 国 M x\n3 人 E x\n", "中 国 人", "B M E"),
+        ("#a M-X\nb\tE-X\n", "#a b", "M-X E-X"),
+        ("Anna\t\tNNP\tB-PER\nsings\tsing\tVBZ\tO\n", "Anna sings", "B-PER O"),
+        ("a\t\t\tO\nCopenhagen\tB-LOC\t\nin\t\tO\n", "a Copenhagen in", "O B-LOC O"),
+        ("\t1\t\tBo\t\tB-PER\t\n\t2\t\tran\t\tO\t\n", "Bo ran", "B-PER O"),
+        ("#token\ttag\nI\tPRON\n#tbt\tHashtag\n", "I #tbt", "PRON Hashtag"),
+        ("# note\n# id 7\tdomain=en\nI\tPRON\n", "I", "PRON"),
+        ("I PRON\n#page: 2\nam AUX\n", "I am", "PRON AUX"),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_columns_follow_the_rules_without_a_doubt(read, content, tokens, tags):
+    assert read(content) == [(tokens.split(), tags.split())]
+
+
+@pytest.mark.parametrize("end", ["", "\t"])
+def test_an_empty_cell_is_a_column(read, end):
+    content = f"Anna\t\tNNP\tB-PER{end}\nsings\t\tVBZ\tO\n"
+    assert read(content, tag_column=2)[0].tags == ["NNP", "VBZ"]
+    assert read(content, tag_column=-1)[0].tags == ["B-PER", "O"]
+    with pytest.raises(ValueError, match="line 1: expected a tag in column 1"):
+        read(content, tag_column=1)
+    assert read("Anna\tB-PER\tsure\nsings\tO\t\n", tag_column=1)[0].tags == ["B-PER", "O"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\tAnna\n2\tsings\n\n1\tOslo\n", "seems to have no tags"),
+        ("# text = 中国\n71\t中\t\n72\t国\t\n", "seems to have no tags"),
+        ("Anna\nsings\n", "seems to have no tags"),
+        (conll_u("1 Anna Anna _ NNP", "2 sings sing _ VBZ"), "seems to have no tags: column 3"),
+        ("B-PER\tAnna\nO\tsings\n", "Pass tag_column=0 and token_column"),
+        ("word\ttag\nAnna\tB-PER\nsings\tO\n", "line 1: .* header"),
+        ("word pos\nI PRON\nam AUX\nhere ADV\n", "line 1: .* header"),
+    ],
+)
+def test_a_file_whose_default_columns_cannot_be_right_is_refused(read, content, message):
+    with pytest.raises(ValueError, match=message):
+        read(content)
+
+
+@pytest.mark.parametrize(
+    ("content", "message", "options"),
+    [
+        ("10 Anna B-PER\n20 sings O\n", "holds only numbers", {"token_column": 1}),
+        ("Anna B-PER 0\nsings O 5\n", "column 1 holds chunk tags", {"tag_column": 1}),
+        ("1 a DET *\n2 b VERB 1:VID\n3 c NOUN *\n", "mostly blank", {"tag_column": 2}),
+        ("# NFP\nI PRON\n", "line 1: '# NFP' is read as a comment", None),
+    ],
+)
+@pytest.mark.filterwarnings("error")
+def test_a_doubtful_reading_is_warned_of(read, content, message, options):
+    with pytest.warns(UserWarning, match=message) as caught:
+        read(content)
+    assert caught[0].filename == __file__
+    assert read(content, **options) if options else read(content.replace(" ", "\t"))
+
+
+def test_a_spreadsheets_quotes_are_warned_of(read):
+    with pytest.warns(UserWarning, match="in quotes"):
+        read('"Anna"\t"B-PER"\n"sings"\t"O"\n')
+
+
 def test_columns_can_be_chosen(read):
     content = "1 CD B-NP O\n2 CD I-NP B-X\n"
     assert read(content, token_column=0) == [(["1", "2"], ["O", "B-X"])]
@@ -155,3 +244,34 @@ _PAIRS = st.tuples(st.text('#a1=-é\x85"', min_size=1), st.sampled_from(["O", "B
 def test_what_is_written_is_read(read, sentences, separator):
     content = "\n\n".join("\n".join(map(separator.join, pairs)) for pairs in sentences)
     assert [list(zip(*sentence, strict=True)) for sentence in read(content)] == sentences
+
+
+# Each corpus's line for token `w`, number `n`, part of speech `p` and chunk tag `c`, and a comment.
+FORMATS = {
+    "CoNLL-2000": ("{w} {p} {c}", ""),
+    "CoNLL-2002": ("{w} {c}", ""),
+    "CoNLL-2003": ("{w} {p} I-NP {c}", "-DOCSTART- -X- -X- O\n\n"),
+    "CoNLL-U": ("{n}\t{w}\t{w}\t{p}\tS\t_\t0\tdep\t_\t_", "# newpar\n" + conll_u("1-2 del")),
+    "GermEval": ("{n}\t{w}\t{c}\tO", "#\tsource\t[2009]\n"),
+    "MultiCoNER": ("{w} _ _ {c}", "# id 7\tdomain=en\n"),
+    "WikiANN": ("en:{w}\t{c}", ""),
+    "WNUT": ("{w}\t{c}", ""),
+}
+_WORDS = st.tuples(
+    st.sampled_from(["#", "#tbt", "1", "1990", "3.5", "_", "O", "I", "中"]),
+    st.sampled_from(["O", "B-LOC", "M-LOC", "E-LOC"]),
+)
+
+
+@pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.filterwarnings("error")
+@given(st.lists(st.lists(_WORDS, max_size=3), min_size=1, max_size=3), st.sampled_from([0, 1, 501]))
+def test_the_formats_of_public_corpora(read, name, sentences, start):
+    (line, comment), content, expected = FORMATS[name], "", []
+    for words in sentences:
+        words = [*words, ("Anna", "S-PER"), ("sings", "O"), ("well", "O")]
+        rows = [line.format(n=n, w=w, p="X", c=c) for n, (w, c) in enumerate(words, start)]
+        content += comment + "\n".join(rows) + "\n\n"
+        tokens = ["en:" * (name == "WikiANN") + word for word, _ in words]
+        expected.append((tokens, [tag if "{c}" in line else "X" for _, tag in words]))
+    assert read(content) == expected

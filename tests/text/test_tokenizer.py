@@ -177,3 +177,30 @@ def test_a_missing_library_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tokenizers", None)
     with pytest.raises(ImportError, match="text extra"):
         Tokenizer(VOCAB)
+
+
+def test_the_files_beside_a_vocabulary_give_options_and_added_tokens(tmp_path):
+    path = tmp_path / "vocab.txt"
+    path.write_text("[PAD]\n[UNK]\n[CLS]\n[SEP]\nanna\n中\n文\n中文\n[unused0]\n", "utf-8")
+    settings = {
+        "do_lower_case": True,
+        "tokenize_chinese_chars": False,
+        "added_tokens_decoder": {"9": {"content": "<E>", "normalized": False}},
+        "additional_special_tokens": ["[unused0]"],
+    }
+    (tmp_path / "tokenizer_config.json").write_text(json.dumps(settings))
+    (tmp_path / "added_tokens.json").write_text(json.dumps({"covid-19": 10}))
+    text = "Anna 中文 <E>COVID-19[unused0]"
+    assert Tokenizer(path)(text).input_ids.tolist() == [[2, 4, 7, 9, 10, 8, 3]]
+    assert Tokenizer(path).vocab_size == 11
+    as_told = Tokenizer(path, do_lower_case=False, tokenize_chinese_chars=True)
+    assert as_told("Anna 中文").input_ids.tolist() == [[2, 1, 5, 6, 3]]
+    (tmp_path / "added_tokens.json").write_text("{")
+    with pytest.raises(ValueError, match=r"added_tokens\.json, beside the vocabulary"):
+        Tokenizer(path)
+
+
+def test_a_marker_in_the_vocabulary_stays_whole():
+    tokenizer = Tokenizer(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[", "]", "E1", "[E1]", "a"])
+    assert tokenizer("[E1] a [ E1").input_ids.tolist() == [[2, 7, 8, 4, 6, 3]]
+    assert tokenizer(["[E1]", "a"], is_split_into_words=True).input_ids.tolist() == [[2, 7, 8, 3]]
