@@ -2,13 +2,13 @@
 
 import hashlib
 import os
+import re
 import subprocess
 import sys
 import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-OLDEST = ["jax==0.10.2", "jaxlib==0.10.2", "flax==0.12.8", "optax==0.2.9"]
 PEERS = {
     "paddle": ["paddlepaddle==3.3.1", "setuptools"],
     "paddle2": ["paddlepaddle==2.6.2", "numpy<2", "setuptools", "seqeval"],
@@ -49,6 +49,16 @@ def environment(name, requirements):
 def project(extra):
     """The Python of `.venv`, with the checkout and this extra installed."""
     return environment(".venv", ["--editable", f".[{extra}]"])
+
+
+def lower_bounds() -> list[str]:
+    """Everything that users install with paddlejax, pinned to the oldest version allowed."""
+    import tomllib  # An old Python gets as far as `environment`, which says that it is too old.
+
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    needed = [*project["dependencies"], *extras["hub"], *extras["text"], *extras["train"]]
+    return [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in needed]
 
 
 def peer(name):

@@ -85,7 +85,8 @@ if __name__ == "__main__":
     if options.device:
         python, settings = sys.executable, on_device(parser)
     elif options.versions == "oldest":
-        python = environments.environment(".venv-oldest", ["-e", ".[dev]", *environments.OLDEST])
+        pins = environments.lower_bounds()
+        python = environments.environment(".venv-oldest", ["-e", ".[dev]", *pins])
     elif options.versions == "newest":
         python = environments.environment(".venv-newest", ["--upgrade", "-e", ".[dev]"])
         settings.append("--no-kernel-skips")
