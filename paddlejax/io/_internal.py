@@ -7,9 +7,11 @@ from paddlejax.io._array_files import read as read_arrays
 from paddlejax.io._checkpoints.files import MANIFEST as CHECKPOINT_MANIFEST
 from paddlejax.io._checkpoints.files import remove as remove_checkpoint
 from paddlejax.io._checkpoints.files import steps_in as checkpoint_steps
+from paddlejax.io._traced.limits import at_most
 
 __all__ = [
     "CHECKPOINT_MANIFEST",
+    "at_most",
     "checkpoint_steps",
     "convert_arrays",
     "flatten_arrays",

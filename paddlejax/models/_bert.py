@@ -11,6 +11,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax import io, nn
 from paddlejax._core.checks import check_choice, check_count, check_number, is_integer, widen
+from paddlejax.io._internal import at_most
 from paddlejax.models import _bert_weights
 from paddlejax.models._published import Published
 from paddlejax.nn import functional as F
@@ -38,10 +39,12 @@ class _Embeddings(nnx.Module):
             shape = ids.shape if given is None else jnp.asarray(given).shape
             if shape not in (ids.shape, (1, length), (length,)):
                 raise ValueError(f"{name} must have the ids' shape {ids.shape}, got {shape}.")
+        if position_ids is None:
+            position_ids = at_most(jnp.arange(length), limit)
         words = self.word_embeddings(ids)
         x = widen(words)  # The batch shares the other two, whose gradients are sums over it.
         x += self.token_type_embeddings(0 if token_type_ids is None else token_type_ids)
-        x += self.position_embeddings(jnp.arange(length) if position_ids is None else position_ids)
+        x += self.position_embeddings(position_ids)
         return self.dropout(self.layer_norm(x.astype(words.dtype)))
 
 

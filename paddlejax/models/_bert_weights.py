@@ -44,6 +44,8 @@ _RENAMES = {
     r"output\.LayerNorm": "norm2",
     r"^embeddings\.LayerNorm": "embeddings.layer_norm",
 }
+_STARTS_WITH_0 = re.compile("(XLM)?Roberta|Camembert|M?Bart|MPNet|Phobert|Bertweet|Herbert")
+_XLM_R = (250_002, 250_037)  # The size of its vocabulary, and that of Multilingual MiniLM's table.
 _BUFFERS = ("embeddings.position_ids", "embeddings.token_type_ids")
 
 
@@ -61,7 +63,12 @@ def settings(published: Published, config: Mapping[str, Any]) -> dict[str, Any]:
     )
     if "num_attention_heads" not in config:  # The one size that the weights cannot confirm.
         raise ValueError(f"The config of {published.name} is no BERT's: no num_attention_heads.")
-    return {name: config[name] for name in _SETTINGS if name in config}
+    found = {name: config[name] for name in _SETTINGS if name in config}
+    # transformers hides no token by this id, so a config may leave it at 0 where 0 is `<s>`.
+    starts_with_0 = _STARTS_WITH_0.match(config.get("tokenizer_class") or "")
+    if found.get("pad_token_id", 0) == 0 and (starts_with_0 or found.get("vocab_size") in _XLM_R):
+        found["pad_token_id"] = None
+    return found
 
 
 def choose_head(

@@ -16,12 +16,18 @@ from tests.training.one_block import one_block
 HERE = Path(__file__).parent
 
 
-def test_checkpoint_version_1_resumes(tmp_path):
-    directory = shutil.copytree(HERE / "checkpoints-v1", tmp_path / "copy")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_checkpoint_resumes_and_is_followed_by_newer_ones(tmp_path, version):
+    directory = shutil.copytree(HERE / f"checkpoints-v{version}", tmp_path / "copy")
     blank = {"w": np.zeros((2, 3), jnp.bfloat16), "key": jax.random.key(0), "at": [0, ""]}
     state, step = io.Checkpoints(directory).resume(blank)
     assert (step, state["w"].tolist(), state["at"]) == (12, [[0, 1, 2], [3, 4, 5]], [3, "é"])
     assert state["key"] == jax.random.key(5)
+    with io.Checkpoints(directory, keep=1) as checkpoints:
+        checkpoints.save(12, state)
+        checkpoints.save(13, state)
+        assert checkpoints.resume(blank)[0]["w"].tobytes() == state["w"].tobytes()
+    assert not (directory / "12").exists()
 
 
 def test_run_folder_version_1_resumes(tmp_path):

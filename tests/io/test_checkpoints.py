@@ -20,7 +20,7 @@ from paddlejax._core.paths import leaves_by_path
 from paddlejax.io import Checkpoints
 from paddlejax.io._checkpoints import files as checkpoint_files
 from paddlejax.io._checkpoints import leaves as checkpoint_leaves
-from tests.support.helpers import normal
+from tests.support.helpers import normal, run_python
 from tests.support.models_and_runs import filled
 
 TX = optimizer.master_weights(
@@ -328,3 +328,31 @@ def test_orbax_alone_reads_each_array_under_its_path(tmp_path):
     chex.assert_trees_all_equal(tree["model"]["weight"], layer.weight[...], strict=True)
     assert (tree["epoch"], tree["a/b.c"].tolist()) == (3, [1, 1])
     np.testing.assert_equal(leaves_by_path(tree), jax.device_get(leaves_by_path(state)))
+
+
+def test_shards_outlive_donation_and_resume_on_other_devices(tmp_path):
+    run_python(
+        f"""
+        import jax, numpy as np
+        from paddlejax.io import Checkpoints
+
+        def placed(devices, *spec):
+            return jax.NamedSharding(jax.make_mesh((devices,), ("d",)), jax.P(*spec))
+
+        w, keys = np.arange(2.0**20, dtype="f4").reshape(-1, 8), jax.random.split(jax.random.key(0), 4)
+        state = jax.device_put([w, keys, w[:4].astype("float8_e5m2")], placed(4, "d"))
+        like = [
+            jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=placed(2, *[None] * (x.ndim - 1), "d"))
+            for x in state
+        ]
+        with Checkpoints({str(tmp_path)!r}) as checkpoints:
+            checkpoints.save(1, state)
+            jax.jit(lambda x: -x, donate_argnums=0)(state[0]).block_until_ready()
+            found, _ = checkpoints.resume(like)
+        assert [x.sharding for x in found] == [x.sharding for x in like]
+        assert (found[0] == w).all() and (found[1] == keys).all()
+        assert np.asarray(found[2]).tobytes() == np.asarray(state[2]).tobytes()
+        """,
+        devices=4,
+    )
+    assert ocp.PyTreeCheckpointer().restore(tmp_path / "1")[0].sum(dtype=float) == sum(range(2**20))

@@ -116,3 +116,19 @@ def test_a_fractional_last_epoch_is_named():
     pdopt = VELOCITIES | {"LR_Scheduler": {"last_epoch": 2.5, "last_lr": 0.1}}
     with pytest.raises(ValueError, match=r"last_epoch in pdopt is 2\.5.*step="):
         stepped(optimizer.momentum(0.1), pdopt)
+
+
+def test_a_saved_pair_opens_together_or_says_how_to_keep_the_table(tmp_path):
+    model = filled(lambda: nn.Linear(4, 2, rngs=nnx.Rngs(0)))
+    loaded = {TABLE: {"weight": "linear_0.w_0", "bias": "linear_0.b_0"}}
+    trainer = nnx.Optimizer(model, optimizer.momentum(0.1), wrt=nnx.Param)
+    pdopt = jax.tree.map(np.ones_like, io.optimizer_state_dict(trainer, loaded))
+
+    def carry_on_from(weights):
+        io.save(weights, tmp_path / "m.pdparams")
+        table = io.load(tmp_path / "m.pdparams", keep_name_table=True)
+        return io.set_optimizer_state(trainer, pdopt, table)
+
+    with pytest.raises(ValueError, match=r"loaded \| io\.state_dict"):
+        carry_on_from(io.state_dict(model))
+    assert carry_on_from(loaded | io.state_dict(model)).velocity["bias"][...].tolist() == [1, 1]

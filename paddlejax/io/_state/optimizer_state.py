@@ -171,6 +171,11 @@ class _Transfer:
             "master weight": "use multi_precision=True and 16-bit parameters",
             "mask": "add an asp.sparsify that prunes this weight",
         }
+        if all(key == name for key, name in self._names.items()):
+            hints["velocity"] = (
+                "this name table has none of Paddle's names. Save the .pdparams with the table that"
+                " optimizer_state_dict got, as in io.save(loaded | io.state_dict(model), path)"
+            )
         unused = [entry for entry in self._entries if entry not in self._used]
         return [
             *self._misfits,

@@ -14,7 +14,7 @@ from flax import nnx
 from paddlejax._core.paths import leaves_by_path, with_leaves
 from paddlejax.io._array_files import is_safetensors, read_safetensors, write_safetensors
 from paddlejax.io._state.state_dict import STORED
-from paddlejax.io._traced import tracing
+from paddlejax.io._traced import limits, tracing
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "paddlejax_export"
@@ -62,8 +62,12 @@ def export_model(
     inputs = _symbolic(tracing.specs(example_inputs), shapes)
     arrays = {key: np.asarray(weight) for key, weight in weights.items()}
     with jax.set_mesh(None):  # Or the program would need as many devices as the caller's mesh.
-        program = jax.export.export(jax.jit(call), platforms=platforms)([*arrays.values()], *inputs)
+        jitted = jax.jit(call)
+        if bounds := limits.constraints(jitted.trace([*arrays.values()], *inputs).jaxpr.jaxpr):
+            inputs = _symbolic(tracing.specs(example_inputs), shapes, sorted(bounds))
+        program = jax.export.export(jitted, platforms=platforms)([*arrays.values()], *inputs)
     description = {"format_version": FORMAT_VERSION, "weights": [*arrays], "outputs": layouts[-1]}
+    description |= {"limits": sorted(bounds)} if bounds else {}
     arrays[_PROGRAM] = np.frombuffer(program.serialize(), np.uint8)
     write_safetensors(Path(path), arrays, {_METADATA_KEY: json.dumps(description)})
 
@@ -104,6 +108,7 @@ def load_exported(path: str | os.PathLike[str]) -> Callable[..., Any]:
         raise ValueError(f"{path} takes or holds 64-bit arrays, so it needs jax_enable_x64.")
     compiled = jax.jit(program.call)
     wanted = _signature(program.in_avals[len(weights) :])
+    wanted += "".join(f" with {limit}" for limit in description.get("limits", ()))
 
     def exported_model(*inputs: Any) -> Any:
         try:
@@ -119,13 +124,15 @@ def _signature(inputs: Any) -> str:
     return ", ".join(f"{x.dtype}[{', '.join(map(str, x.shape))}]" for x in jax.tree.leaves(inputs))
 
 
-def _symbolic(inputs: tuple[Any, ...], shapes: Sequence[Any] | None) -> Any:
+def _symbolic(
+    inputs: tuple[Any, ...], shapes: Sequence[Any] | None, constraints: Sequence[str] = ()
+) -> Any:
     if shapes is None:
         batch = next((x.shape[:1] for x in jax.tree.leaves(inputs) if x.shape), None)
         shapes = jax.tree.map(lambda x: "batch, ..." if x.shape[:1] == batch else "...", inputs)
     elif isinstance(shapes, str) or len(shapes) != len(inputs):
         raise ValueError(f"shapes must list a shape for each of the {len(inputs)} inputs.")
-    return jax.export.symbolic_args_specs(inputs, tuple(shapes))
+    return jax.export.symbolic_args_specs(inputs, tuple(shapes), constraints=constraints)
 
 
 def _layout(output: Any, leaves: list[jax.Array]) -> Any:
