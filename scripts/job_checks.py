@@ -1,5 +1,5 @@
-"""Check what docs/distributed.md claims: `agreement`, `kills`, `launcher`, `cost`, `memory` or
-`traffic`. Each has its own `--help`, sets up `.venv`, and talks over loopback only.
+"""Check what docs/distributed.md claims: `agreement`, `kills`, `launcher`, `cost`, `stall`,
+`memory` or `traffic`. Each has its own `--help`, sets up `.venv`, and talks over loopback only.
 """
 
 import subprocess
@@ -7,7 +7,7 @@ import sys
 
 import environments
 
-CHECKS = ("agreement", "kills", "launcher", "cost", "memory", "traffic")
+CHECKS = ("agreement", "kills", "launcher", "cost", "stall", "memory", "traffic")
 
 if __name__ == "__main__":
     name, *arguments = sys.argv[1:] or [None]

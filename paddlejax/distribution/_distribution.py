@@ -176,7 +176,7 @@ D = TypeVar("D", bound=Distribution)
 
 
 @functools.singledispatch
-def expanded(distribution: D, batch_shape: Shape) -> D:
+def expanded(distribution: Any, batch_shape: Shape) -> Any:
     """The distribution with its batch broadcast, in the leaves whose shapes begin with it."""
     old = tuple(distribution.batch_shape)
     if old == batch_shape:

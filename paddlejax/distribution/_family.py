@@ -194,7 +194,7 @@ def _scored_sample(family: Family, key: Array, shape: Shape) -> tuple[Array, Arr
         valid = family._is_valid()
         return _nan_unless(x, valid, len(family.event_shape)), _nan_unless(log_prob, valid)
 
-    return on_any_mesh(draw, (*_promoted(family), len(shape)), (key, 0))
+    return on_any_mesh(draw, (_promoted(family)[0], len(shape)), (key, 0))
 
 
 def _keeps_members(cls: type[Family]) -> bool:

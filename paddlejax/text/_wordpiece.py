@@ -61,9 +61,7 @@ def _json_object(path: Path) -> dict[str, Any]:
         raise ValueError(f"{path}, beside the vocabulary, is no JSON object: {error}") from error
 
 
-def build_pipeline(
-    vocab: dict[str, int], whole: Mapping[str, bool], **normalizer: bool | None
-) -> Any:
+def build_pipeline(vocab: dict[str, int], whole: Mapping[str, bool], **normalizer: Any) -> Any:
     """A tokenizer from text to pieces. It adds no special tokens and does not pad.
 
     The tokens in `whole` are never split. Those that it maps to True match after normalising.

@@ -60,8 +60,7 @@ class Loop:
         self._dataset, self._keeper = dataset, keeper
         self._state, self._progress, self._losses = state, progress, _Losses(progress)
         self._held_labels = dataset.class_indices(dataset.held_out)
-        state_bytes = sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state))
-        self._pacer = Pacer(self._devices.mesh, checkpoint_every, state_bytes)
+        self._pacer = Pacer(self._devices.mesh, checkpoint_every, state)
         self._saves_early = checkpoint_every is None
 
     def run(self) -> Outcome:

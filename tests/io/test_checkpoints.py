@@ -339,7 +339,8 @@ def test_shards_outlive_donation_and_resume_on_other_devices(tmp_path):
         def placed(devices, *spec):
             return jax.NamedSharding(jax.make_mesh((devices,), ("d",)), jax.P(*spec))
 
-        w, keys = np.arange(2.0**20, dtype="f4").reshape(-1, 8), jax.random.split(jax.random.key(0), 4)
+        w = np.arange(2.0**20, dtype="f4").reshape(-1, 8)
+        keys = jax.random.split(jax.random.key(0), 4)
         state = jax.device_put([w, keys, w[:4].astype("float8_e5m2")], placed(4, "d"))
         like = [
             jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=placed(2, *[None] * (x.ndim - 1), "d"))

@@ -137,7 +137,8 @@ def set_aside(directory: Path, step: int) -> Path:
 
 def _reports(staging: Path, writers: int) -> Checksums:
     """Wait for the other processes' files."""
-    deadline, sealed, failures = time.monotonic() + _PATIENCE_SECONDS, {}, []
+    deadline, failures = time.monotonic() + _PATIENCE_SECONDS, []
+    sealed: Checksums = {}
     for rank in range(1, writers):
         while not (found := list((staging / _REPORTS).glob(f"{rank}.*"))):
             if time.monotonic() > deadline:

@@ -11,9 +11,11 @@ import numpy as np
 from jax.sharding import Mesh
 
 from paddlejax import distributed
+from paddlejax._core.paths import PyTree
 
 _LEAST_SECONDS = 10.0
 _BYTES_PER_SECOND = 2e6  # A hundredth of what a modest disk takes.
+_ARRAYS_PER_SECOND = 10  # A fiftieth of what Orbax takes, however small they are.
 _SECONDS_PER_SECOND_WAITED = 50
 
 
@@ -27,9 +29,12 @@ class StopRequested(Exception):
 class Pacer:
     """A checkpoint is due every `every` steps, or else as often as costs little."""
 
-    def __init__(self, mesh: Mesh | None, every: int | None, state_bytes: int) -> None:
+    def __init__(self, mesh: Mesh | None, every: int | None, state: PyTree) -> None:
         self._mesh, self._every = mesh, every
-        self._least_seconds = max(_LEAST_SECONDS, state_bytes / _BYTES_PER_SECOND)
+        sizes = [leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(state)]
+        self._least_seconds = max(
+            _LEAST_SECONDS, sum(sizes) / _BYTES_PER_SECOND, len(sizes) / _ARRAYS_PER_SECOND
+        )
         self._due_at = time.monotonic() + self._least_seconds
         self._last_wait = 0.0
         self._signal = 0
