@@ -1,4 +1,4 @@
-"""Fused softmax operations in Mosaic GPU, Mosaic TPU and plain XLA.
+"""Fused softmax operations in C++ for CPUs, Mosaic GPU, Mosaic TPU and plain XLA.
 
 >>> import jax.numpy as jnp
 >>> from kernels_pallas import Implementation, causal_softmax
@@ -9,12 +9,13 @@
 
 from kernels_pallas._cross_entropy.api import softmax_cross_entropy
 from kernels_pallas._linear_cross_entropy.api import linear_cross_entropy
-from kernels_pallas._runtime.dispatch import Implementation
+from kernels_pallas._runtime.dispatch import Implementation, implementations
 from kernels_pallas._softmax.api import causal_softmax, masked_softmax
 
 __all__ = [
     "Implementation",
     "causal_softmax",
+    "implementations",
     "linear_cross_entropy",
     "masked_softmax",
     "softmax_cross_entropy",

@@ -1,9 +1,35 @@
 """What `paddlejax` uses of this package beyond its public names."""
 
-from kernels_pallas._convolution.api import convolve
+from kernels_pallas._batch_norm.activations import ACTIVATIONS, hardswish, relu
+from kernels_pallas._batch_norm.api import batch_norm
+from kernels_pallas._batch_norm.xla import Norm
+from kernels_pallas._convolution.api import Convolution
 from kernels_pallas._convolution.xla import dimension_numbers
+from kernels_pallas._layer_norm.api import layer_norm
+from kernels_pallas._layer_norm.xla import standardized
 from kernels_pallas._max_pool.api import max_pool
 from kernels_pallas._max_pool.xla import lowest
+from kernels_pallas._recurrence.api import recur
+from kernels_pallas._recurrence.xla import GRU_CELL, LSTM_CELL, Cell, State, Weights
 from kernels_pallas._windows import Windows
 
-__all__ = ["Windows", "convolve", "dimension_numbers", "lowest", "max_pool"]
+__all__ = [
+    "ACTIVATIONS",
+    "GRU_CELL",
+    "LSTM_CELL",
+    "Cell",
+    "Convolution",
+    "Norm",
+    "State",
+    "Weights",
+    "Windows",
+    "batch_norm",
+    "dimension_numbers",
+    "hardswish",
+    "layer_norm",
+    "lowest",
+    "max_pool",
+    "recur",
+    "relu",
+    "standardized",
+]

@@ -75,6 +75,12 @@ class Windows(NamedTuple):
         )
         return self._replace(image=self.output, padding=padding)
 
+    def as_options(self) -> list[int]:
+        """For a CPU kernel's `Windows`. A sequence is an image one pixel wide."""
+        befores = [before for before, _ in self.padding]
+        axes = zip(self.image, self.output, *self[1:4], befores, strict=True)
+        return [*itertools.chain(*axes), *(1, 1, 1, 1, 1, 0) * (2 - self.rank)]
+
     def taps(self, x: jax.Array, fill: Any) -> list[jax.Array]:
         """For each kernel position, in row-major order, the pixel that it reads in every window.
 

@@ -1,1 +1,1 @@
-"""Convolution and its two gradients: one API, the plain XLA form, and faster forms for a CPU."""
+"""Convolution: one API, the CPU's kernels, and XLA's forms for wherever those do not run."""

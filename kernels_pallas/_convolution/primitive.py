@@ -16,7 +16,7 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 
 from kernels_pallas._convolution import xla
-from kernels_pallas._convolution.cpu import choice, onednn
+from kernels_pallas._convolution.forms import choice
 from kernels_pallas._windows import Windows
 
 # What is computed, and from which operands.
@@ -50,15 +50,12 @@ def _by_twin(a: jax.Array, b: jax.Array, *, twin: Any, **_: Any) -> jax.Array:
 def _lower_for_cpu(context: Any, *operands: Any, result: str, windows: Windows, twin: Any) -> Any:
     program = context.module_context
     alone = getattr(program.axis_context, "num_devices", None) == 1
-    stays_here = not program.lowering_parameters.for_export
 
     def tuned(a: jax.Array, b: jax.Array) -> jax.Array:
         # Or XLA rearranges every layer's weight up front, which doubles a ResNet's temporaries.
         a, b = jax.lax.optimization_barrier((a, b))
         dtype = jnp.promote_types(a.dtype, jnp.float32)
-        by_onednn = alone and stays_here and dtype == "float32" and onednn.is_available()
-        allowed = choice.Allowed(alone, by_onednn)
-        return _TUNED[result](a.astype(dtype), b.astype(dtype), windows, allowed).astype(a.dtype)
+        return _TUNED[result](a.astype(dtype), b.astype(dtype), windows, alone).astype(a.dtype)
 
     return mlir.lower_fun(tuned, multiple_results=False)(context, *operands)
 

@@ -33,7 +33,8 @@ def softmax_cross_entropy(
         labels: Integers, `[...]`. One outside `[0, classes)` gives a NaN loss and gradient.
         ignore_index: Rows with this label have zero loss and gradient, whatever their logits.
         label_smoothing: The share of the target that is spread evenly over all classes.
-        implementation: `"xla"`, `"mosaic_gpu"` or `"mosaic_tpu"`; None picks by device and shape.
+        implementation: `"xla"`, `"cpu"`, `"mosaic_gpu"` or `"mosaic_tpu"`. None picks by device
+            and shape.
         interpret: Run a kernel in its back end's interpreter, on the CPU, with race checks.
 
     Returns:
@@ -51,7 +52,8 @@ def softmax_cross_entropy(
     labelling.check(labels, logits.shape[:-1], label_smoothing)
 
     def pays(back_end: Implementation) -> bool:
-        return logits.shape[-1] >= _MIN_KERNEL_CLASSES and serving.suits(back_end, logits)
+        is_long = back_end == "cpu" or logits.shape[-1] >= _MIN_KERNEL_CLASSES
+        return is_long and serving.suits(back_end, logits)
 
     refusal = functools.partial(serving.refusal, x=logits)
     back_end = dispatch.choose(implementation, interpret, refusal=refusal, pays=pays)

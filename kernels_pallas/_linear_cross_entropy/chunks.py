@@ -32,7 +32,7 @@ class Chunks(NamedTuple):
     ) -> tuple[_Pair, terms.RowSums]:
         def add(start: Any, chunk: Projection, carry: Any) -> Any:
             sums, picked = carry
-            logits, local = _logits(x, chunk), targets - start
+            logits, local = logits_of(x, chunk), targets - start
             picked = jnp.where(local >= 0, terms.target_logits(logits, local), picked)
             return _joined(sums, self._row_sums(logits, zeros)), picked
 
@@ -66,7 +66,7 @@ class Chunks(NamedTuple):
 
         def add(start: Any, chunk: Projection, carry: Any) -> Any:
             of_x, of_projection = carry
-            logits = _logits(x, chunk)
+            logits = logits_of(x, chunk)
             earlier = (targets >= 0) & (targets < start)  # Below zero they would count as ignored.
             local = jnp.where(earlier, logits.shape[-1], targets - start)
             of_logits = self._gradient(logits, local, rows)
@@ -110,7 +110,7 @@ def _working_dtype(x: jax.Array) -> Any:
     return jnp.promote_types(x.dtype, jnp.float32)
 
 
-def _logits(x: jax.Array, chunk: Projection) -> jax.Array:
+def logits_of(x: jax.Array, chunk: Projection) -> jax.Array:
     logits = jnp.matmul(x, chunk.weight, preferred_element_type=_working_dtype(x))
     return logits if chunk.bias is None else logits + chunk.bias.astype(logits.dtype)
 

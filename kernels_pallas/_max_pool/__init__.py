@@ -1,1 +1,1 @@
-"""Max pooling: one API, the plain XLA form, and a form with a faster gradient for a CPU."""
+"""Max pooling: one API, the CPU's kernels, and XLA's forms for wherever those do not run."""

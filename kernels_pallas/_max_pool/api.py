@@ -1,10 +1,8 @@
-"""The operation, and the choice of its form."""
-
-import functools
+"""The operation, and the choice of back end."""
 
 import jax
 
-from kernels_pallas._max_pool import cpu, xla
+from kernels_pallas._max_pool import cpu, plain
 from kernels_pallas._runtime import dispatch
 from kernels_pallas._windows import Windows
 
@@ -14,14 +12,6 @@ def max_pool(x: jax.Array, windows: Windows) -> jax.Array:
 
     Of equal maxima, the first in row-major order gets the gradient.
     """
-    # The switch is read out here, since `jit` would remember its first value.
-    return _max_pool(x, windows, dispatch.requested(None) != "xla")
-
-
-@functools.partial(jax.jit, static_argnums=(1, 2))
-def _max_pool(x: jax.Array, windows: Windows, may_tune: bool) -> jax.Array:
-    plain = functools.partial(xla.max_pool, windows=windows)
-    if not (may_tune and cpu.serves(windows, x.dtype)):
-        return plain(x)
-    on_cpu = functools.partial(cpu.max_pool, windows=windows)
-    return jax.lax.platform_dependent(x, cpu=on_cpu, default=plain)
+    if windows.rank <= 2 and x.dtype != bool and dispatch.on_cpu(x):
+        return cpu.max_pool(x, windows=windows).astype(x.dtype)
+    return plain.max_pool(x, windows=windows)

@@ -8,11 +8,15 @@ from typing import Any, Literal, NamedTuple, TypeAlias, get_args
 
 import jax
 
-Implementation: TypeAlias = Literal["xla", "mosaic_gpu", "mosaic_tpu"]
+from kernels_pallas._runtime import sharding
+from kernels_pallas._runtime.native import library
+
+Implementation: TypeAlias = Literal["xla", "cpu", "mosaic_gpu", "mosaic_tpu"]
 """The back ends that an operation's `implementation=` can name."""
 
-PLATFORMS = {"mosaic_gpu": "cuda", "mosaic_tpu": "tpu"}
+PLATFORMS = {"cpu": "cpu", "mosaic_gpu": "cuda", "mosaic_tpu": "tpu"}
 _MOSAIC_GPU_JAX = (0, 11, 2)
+_CPU_DTYPES = ("float32", "bfloat16", "float16", "bool")
 _HOPPER = 9.0
 _CHECKED_TPUS = ("TPU v5 lite", "TPU v6 lite")
 
@@ -23,10 +27,38 @@ class BackEnd(NamedTuple):
     name: Implementation
     named: bool
     interpret: bool
+    alone: bool = False  # Whether it gives way in any program for several devices.
 
     def kernels(self, package: str) -> ModuleType:
         """Loaded on demand: Pallas is slow to import, and an older jax lacks what `gpu` uses."""
         return importlib.import_module(f"{package}.{self.name.removeprefix('mosaic_')}")
+
+
+def implementations() -> tuple[Implementation, ...]:
+    """The back ends that run on the default device with no interpreter, the preferred one first.
+
+    If `"cpu"` is missing on a CPU, naming it in a call raises an error that says why.
+
+    >>> implementations()[-1]
+    'xla'
+    """
+    name = requested(None) or _native()
+    return ("xla",) if name == "xla" or _unavailable(name) else (name, "xla")
+
+
+def on_cpu(*operands: Any) -> bool:
+    """Whether to trace an operation that has no `implementation=` for the CPU back end.
+
+    Its arrays must have fixed sizes, hold something, fit in float32, and each lie whole on one
+    device. Call this outside `jit`, which would remember the first answer.
+    """
+    arrays = jax.tree.leaves(operands)
+    return (
+        not any(jax.export.is_symbolic_dim(array.size) or not array.size for array in arrays)
+        and all(array.dtype.name in _CPU_DTYPES for array in arrays)
+        and all(map(sharding.is_local, arrays))
+        and "cpu" in implementations()
+    )
 
 
 def choose(
@@ -51,7 +83,9 @@ def choose(
     reason = _unavailable(name) or refusal(name)
     if reason and named:
         raise NotImplementedError(f"{name} {reason}. Pass implementation='xla'.")
-    return BackEnd(name, bool(named), interpret) if named or (not reason and pays(name)) else None
+    if not (named or (not reason and pays(name))):
+        return None
+    return BackEnd(name, bool(named), interpret and name != "cpu")
 
 
 def requested(implementation: Implementation | None) -> Implementation | None:
@@ -77,6 +111,8 @@ def default_device() -> Any:
 def _native() -> Implementation:
     """Lowering is told the platform only, so the chip's generation is read from the device."""
     device = default_device()
+    if device.device_kind == "cpu":
+        return "cpu"
     if device.device_kind in _CHECKED_TPUS:
         return "mosaic_tpu"
     try:
@@ -86,6 +122,8 @@ def _native() -> Implementation:
 
 
 def _unavailable(name: Implementation) -> str | None:
+    if name == "cpu":
+        return library.unavailable()
     if name == "mosaic_gpu" and jax.__version_info__ < _MOSAIC_GPU_JAX:
         return f"needs jax {'.'.join(map(str, _MOSAIC_GPU_JAX))} or later, not {jax.__version__}"
     return None

@@ -28,7 +28,8 @@ class Kernel:
         twin: `twin(*operands, **options)`, the pass in plain XLA. It gives the results' types and
             their derivatives, and runs wherever `back_end` does not.
         batch: `batch(call, size, batched, *operands)` serves `vmap` by way of `call(*operands)`.
-            `batched` marks the operands that have the new leading axis, as every result must.
+            `batched` marks the operands that have the new leading axis, as every result must. By
+            default the twin serves it.
         tuned: `tuned(*operands, back_end=, **options)`, the pass in a back end's own code.
         transpose: If the pass is linear in its last operand, `transpose(cotangents, *others,
             back_end=, **options)` gives that operand's cotangent.
@@ -39,7 +40,7 @@ class Kernel:
         name: str,
         twin: Callable[..., Any],
         *,
-        batch: Callable[..., Any],
+        batch: Callable[..., Any] | None = None,
         tuned: Callable[..., Any] | None = None,
         transpose: Callable[..., Any] | None = None,
     ) -> None:
@@ -87,6 +88,9 @@ class Kernel:
     def _batching_rule(
         self, leaves: Any, axes: Any, *, twin: Any, trees: Any, **options: Any
     ) -> tuple[list[jax.Array], list[int]]:
+        if self._batch is None:
+            results = jax.vmap(core.jaxpr_as_fun(twin), tuple(axes))(*leaves)
+            return results, [0] * len(results)
         pairs = list(zip(leaves, axes, strict=True))
         size = next(leaf.shape[axis] for leaf, axis in pairs if axis is not None)
         moved = [leaf if axis is None else jnp.moveaxis(leaf, axis, 0) for leaf, axis in pairs]
@@ -115,8 +119,8 @@ def _runs(back_end: BackEnd, platform: str | None, context: Any) -> bool:
         return True
     program = context.module_context
     # With no mesh in sight, only the compiler knows how several devices share the operands.
-    placed_blindly = getattr(program.axis_context, "num_devices", 1) > 1 and all(
-        sharding.mesh_of(operand).empty for operand in context.avals_in
+    placed_blindly = getattr(program.axis_context, "num_devices", 1) > 1 and (
+        back_end.alone or all(sharding.mesh_of(operand).empty for operand in context.avals_in)
     )
     exported = program.lowering_parameters.for_export
     return platform == PLATFORMS[back_end.name] and not (placed_blindly or exported)

@@ -17,6 +17,12 @@ def on_one_device(x: jax.Array) -> bool:
     return mesh_of(jax.typeof(x)).empty and jax.device_count() == 1
 
 
+def is_local(x: jax.Array) -> bool:
+    """Whether no mesh in sight spreads `x` out. Inside `shard_map` it is one device's own part."""
+    mesh = mesh_of(jax.typeof(x))
+    return not mesh.explicit_axes and all(mesh.shape[name] == 1 for name in mesh.auto_axes)
+
+
 def output_like(x: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax.ShapeDtypeStruct:
     """A kernel's output type, which inside `shard_map` must vary over the same axes as `x`."""
     return jax.ShapeDtypeStruct(shape, dtype, manual_axis_type=jax.typeof(x).manual_axis_type)

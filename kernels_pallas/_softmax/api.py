@@ -33,7 +33,8 @@ def masked_softmax(
             boolean or integer mask, True or nonzero means attend, and the other scores do not
             matter even if they are NaN. None masks nothing.
         scale: A number, which may be traced and has a gradient.
-        implementation: `"xla"`, `"mosaic_gpu"` or `"mosaic_tpu"`; None picks by device and shape.
+        implementation: `"xla"`, `"cpu"`, `"mosaic_gpu"` or `"mosaic_tpu"`. None picks by device
+            and shape.
         interpret: Run a kernel in its back end's interpreter, on the CPU, with race checks.
 
     Returns:
@@ -92,7 +93,8 @@ def _softmax(
 
     def pays(back_end: Implementation) -> bool:
         causal = last_key is not None
-        return serving.suits(back_end, x, mask) and _moves_fewer_bytes(back_end, x, causal)
+        moves_less = back_end == "cpu" or _moves_fewer_bytes(back_end, x, causal)
+        return moves_less and serving.suits(back_end, x, mask)
 
     refusal = functools.partial(serving.refusal, x=x)
     back_end = dispatch.choose(implementation, interpret, refusal=refusal, pays=pays)

@@ -44,7 +44,7 @@ def _softmax_jvp(back_end: BackEnd, primals: Any, tangents: Any) -> tuple[jax.Ar
 
 def _tuned_forward(x: Any, scale: Any, mask: Any, last_key: Any, *, back_end: BackEnd) -> jax.Array:
     if mask is not None and not terms.is_additive(mask):
-        mask = (mask != 0).astype(jnp.int8)  # Neither back end loads booleans.
+        mask = (mask != 0).astype(jnp.int8)  # No back end loads booleans.
     elif mask is not None and mask.dtype not in (x.dtype, jnp.bfloat16):
         mask = mask.astype(jnp.float32)
     kernel = back_end.kernels(__package__).softmax

@@ -13,7 +13,7 @@ from paddlejax import io, nn
 from paddlejax._core.checks import check_choice, check_count, listing, working_dtype
 from paddlejax.models._published import Arrays, Published
 from paddlejax.models._resnet_weights import check_config, depth_of, resnet_state_from_torch
-from paddlejax.nn import functional as F
+from paddlejax.nn._internal import conv_norm
 
 
 class _Layers(NamedTuple):
@@ -64,8 +64,8 @@ class _BasicBlock(nnx.Module):
         self.downsample = layers.shortcut(inputs, width, stride)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = F.relu(self.bn1(self.conv1(x)))
-        return F.relu(self.bn2(self.conv2(y)) + self.downsample(x))
+        y = conv_norm(self.conv1, self.bn1, x, activation="relu")
+        return conv_norm(self.conv2, self.bn2, y, self.downsample(x), "relu")
 
 
 class _BottleneckBlock(nnx.Module):
@@ -78,9 +78,9 @@ class _BottleneckBlock(nnx.Module):
         self.downsample = layers.shortcut(inputs, width * self.expansion, stride)
 
     def __call__(self, x: jax.Array) -> jax.Array:
-        y = F.relu(self.bn1(self.conv1(x)))
-        y = F.relu(self.bn2(self.conv2(y)))
-        return F.relu(self.bn3(self.conv3(y)) + self.downsample(x))
+        y = conv_norm(self.conv1, self.bn1, x, activation="relu")
+        y = conv_norm(self.conv2, self.bn2, y, activation="relu")
+        return conv_norm(self.conv3, self.bn3, y, self.downsample(x), "relu")
 
 
 _DEPTHS: dict[int, tuple[type[_BasicBlock | _BottleneckBlock], tuple[int, ...]]] = {
@@ -158,7 +158,7 @@ class ResNet(nnx.Module):
     def __call__(self, images: ArrayLike) -> jax.Array:
         """From `[batch, in_channels, height, width]` in `data_format` to `[batch, num_classes]`."""
         x = jnp.asarray(images, self.conv1.weight.dtype)
-        x = self.maxpool(F.relu(self.bn1(self.conv1(x))))
+        x = self.maxpool(conv_norm(self.conv1, self.bn1, x, activation="relu"))
         for name in self.stage_names:
             x = getattr(self, name)(x)
         x = self.avgpool(x)

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from numpy.lib.array_utils import normalize_axis_index
 
 from paddlejax._core.checks import listing
+from paddlejax.nn._fusion import in_turn
 
 Layer: TypeAlias = Callable[..., Any]
 _Entry: TypeAlias = tuple[str | None, Layer]  # With no name, a layer goes by its position.
@@ -128,9 +129,7 @@ class Sequential(LayerList):
         self._hold([tuple(item) if _is_named(item) else (None, item) for item in given])
 
     def __call__(self, x: Any) -> Any:
-        for layer in self:
-            x = layer(x)
-        return x
+        return in_turn(list(self), x)
 
 
 def _is_named(item: Any) -> bool:

@@ -9,11 +9,13 @@ from flax import nnx
 from jax.nn import initializers
 from jax.typing import ArrayLike, DTypeLike
 
+from kernels_pallas._internal import Convolution
 from paddlejax._core.checks import check_choice, check_count
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
 from paddlejax.nn._parameters import Attr, normal, parameter, required_weight, uniform, value_of
 from paddlejax.nn._stateless import frozen
+from paddlejax.nn.functional._conv import convolution
 from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 _PAD_MODES = {"zeros": None, "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
@@ -58,7 +60,6 @@ class _Windowed(nnx.Module):
 
 
 class _Conv(_Windowed):
-    _function: ClassVar[Any]
     _sparsity_axes: ClassVar[tuple[int, int] | None]
 
     def __init__(
@@ -94,6 +95,9 @@ class _Conv(_Windowed):
         self.bias = parameter("bias", bias_attr, initializers.zeros, (out_channels,), dtype, rngs)
 
     def __call__(self, x: ArrayLike) -> jax.Array:
+        return Layout(self._rank, self.data_format).from_channels_last(self._pending(x).output())
+
+    def _pending(self, x: ArrayLike) -> Convolution:
         """From `[batch, in_channels, ...]` to `[batch, out_channels, ...]`, in `data_format`."""
         x, padding, layout = jnp.asarray(x), self.padding, Layout(self._rank, self.data_format)
         # The function reports an input of another rank.
@@ -102,8 +106,8 @@ class _Conv(_Windowed):
             windows = layout.windows(x, self.kernel_size, self.stride, padding, self.dilation)
             x = jnp.pad(x, ((0, 0), *windows.padding, (0, 0)), mode)
             x, padding = layout.from_channels_last(x), 0
-        options = self.stride, padding, self.dilation, self.groups, self.data_format
-        return self._function(x, self.weight[...], value_of(self.bias), *options)
+        options = self.stride, padding, self.dilation, self.groups
+        return convolution(layout, x, self.weight[...], value_of(self.bias), *options)
 
 
 class Conv2D(_Conv):
@@ -126,7 +130,7 @@ class Conv2D(_Conv):
     (1, 4, 5, 5)
     """
 
-    _rank, _function, _sparsity_axes = 2, staticmethod(functional.conv2d), (-3, -4)
+    _rank, _sparsity_axes = 2, (-3, -4)
 
 
 class Conv1D(_Conv):
@@ -146,7 +150,7 @@ class Conv1D(_Conv):
     (1, 4, 9)
     """
 
-    _rank, _function, _sparsity_axes = 1, staticmethod(functional.conv1d), None
+    _rank, _sparsity_axes = 1, None
 
     def __init__(
         self,

@@ -10,10 +10,11 @@ from flax import nnx
 from jax.nn import initializers
 from jax.typing import ArrayLike, DTypeLike
 
-from paddlejax._core.checks import check_choice, check_count, working_dtype
+from kernels_pallas._internal import Convolution
+from paddlejax._core.checks import as_floating, check_choice, check_count, working_dtype
 from paddlejax.nn import functional
 from paddlejax.nn._parameters import Attr, parameter, value_of
-from paddlejax.nn.functional._norm import as_shape, channel_axis
+from paddlejax.nn.functional._norm import as_shape, channel_axis, normalize
 from paddlejax.nn.functional._windows import Layout
 
 
@@ -44,20 +45,25 @@ class _BatchNorm(nnx.Module):
         self._mean = nnx.BatchStat(jnp.zeros(shape, working_dtype(dtype)))
         self._variance = nnx.BatchStat(jnp.ones(shape, working_dtype(dtype)))
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def __call__(
+        self, x: ArrayLike, *, residual: ArrayLike | None = None, activation: str | None = None
+    ) -> jax.Array:
+        """`activation(norm(x) + residual)`, with the two as for `functional.batch_norm`."""
+        values = jnp.moveaxis(as_floating(self._checked(x)), channel_axis(self.data_format), -1)
+        return self._normalized(values, residual, activation)
+
+    def _normalized(
+        self, source: jax.Array | Convolution, residual: ArrayLike | None, activation: str | None
+    ) -> jax.Array:
         frozen = (
             self.use_running_average if self.use_global_stats is None else self.use_global_stats
         )
-        y, mean, variance = functional.batch_norm(
-            self._checked(x),
-            self._mean[...],
-            self._variance[...],
-            value_of(self.weight),
-            value_of(self.bias),
-            not frozen,
-            self.momentum,
-            self.epsilon,
-            self.data_format,
+        y, mean, variance = normalize(
+            source,
+            *(self._mean[...], self._variance[...], value_of(self.weight), value_of(self.bias)),
+            *(frozen, self.momentum, self.epsilon, self.data_format),
+            residual=residual,
+            activation=activation,
         )
         if not frozen:
             self._mean[...], self._variance[...] = mean, variance

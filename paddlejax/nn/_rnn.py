@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
+from kernels_pallas._internal import GRU_CELL, LSTM_CELL, Cell
 from paddlejax._core.checks import check_choice, check_count, check_number
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
 from paddlejax.nn._parameters import Attr, parameter, required_weight, uniform
-from paddlejax.nn.functional._recurrence import GRU_CELL, LSTM_CELL, Cell
 from paddlejax.nn.functional._rnn import flat_name, weight_shapes
 
 

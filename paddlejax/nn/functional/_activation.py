@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas import _internal as kernels
 from paddlejax._core.checks import as_floating, widen
 
 
@@ -15,19 +16,7 @@ def relu(x: ArrayLike) -> jax.Array:
     >>> relu(jnp.array([-2.0, 3.0])).tolist()
     [0.0, 3.0]
     """
-    return _relu(jnp.asarray(x))
-
-
-@jax.custom_jvp
-def _relu(x: jax.Array) -> jax.Array:
-    return jnp.maximum(x, 0)
-
-
-@_relu.defjvp
-def _relu_jvp(primals: tuple[jax.Array], tangents: tuple[jax.Array]) -> tuple[jax.Array, jax.Array]:
-    # From the output, which the next layer keeps anyway, so that the input need not be kept.
-    y = _relu(*primals)
-    return y, jnp.where(y > 0, tangents[0], 0)
+    return kernels.relu(jnp.asarray(x))
 
 
 def relu6(x: ArrayLike) -> jax.Array:
@@ -220,8 +209,7 @@ def hardswish(x: ArrayLike) -> jax.Array:
     >>> hardswish(jnp.array([0.0, 1.0])).tolist()
     [0.0, 0.6666...]
     """
-    x = jnp.asarray(x)
-    return x * (relu6(x + 3) / 6)
+    return kernels.hardswish(jnp.asarray(x))
 
 
 def softmax(x: ArrayLike, axis: int = -1) -> jax.Array:

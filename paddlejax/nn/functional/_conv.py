@@ -4,9 +4,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from kernels_pallas._internal import convolve
-from paddlejax._core.checks import check_count
-from paddlejax.nn.functional._linear import add_bias
+from kernels_pallas._internal import Convolution
+from paddlejax._core.checks import check_count, check_shape
 from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 
@@ -39,13 +38,9 @@ def conv1d(
     >>> conv1d(jnp.array([[[1.0, 2.0, 3.0]]]), jnp.ones((1, 1, 2)), padding=[1, 0]).tolist()
     [[[1.0, 3.0, 5.0]]]
     """
-    x, weight, layout = jnp.asarray(x), jnp.asarray(weight), Layout(1, data_format)
-    if x.ndim != 3 or weight.ndim != 3:
-        raise ValueError(
-            f"conv1d takes {data_format} sequences and a weight [out, in / groups, k], got shapes"
-            f" {x.shape} and {weight.shape}."
-        )
-    return conv(layout, x, weight, bias, stride, padding, dilation, groups)
+    layout = Layout(1, data_format)
+    y = convolution(layout, x, weight, bias, stride, padding, dilation, groups).output()
+    return layout.from_channels_last(y)
 
 
 def conv2d(
@@ -84,10 +79,12 @@ def conv2d(
     >>> conv2d(np.ones((1, 3, 8, 8)), np.ones((16, 3, 3, 3)), stride=2, padding=1).shape
     (1, 16, 4, 4)
     """
-    return conv(Layout(2, data_format), x, weight, bias, stride, padding, dilation, groups)
+    layout = Layout(2, data_format)
+    y = convolution(layout, x, weight, bias, stride, padding, dilation, groups).output()
+    return layout.from_channels_last(y)
 
 
-def conv(
+def convolution(
     layout: Layout,
     x: ArrayLike,
     weight: ArrayLike,
@@ -96,9 +93,15 @@ def conv(
     padding: Padding,
     dilation: Size,
     groups: int,
-) -> jax.Array:
-    """`conv2d` for any number of spatial axes."""
-    x, weight = layout.to_channels_last(x), jnp.asarray(weight)
+) -> Convolution:
+    """The checked arguments, for any number of spatial axes, with the channels last."""
+    x, weight = jnp.asarray(x), jnp.asarray(weight)
+    if layout.rank == 1 and (x.ndim != 3 or weight.ndim != 3):
+        raise ValueError(
+            f"conv1d takes {layout.data_format} sequences and a weight [out, in / groups, k], got"
+            f" shapes {x.shape} and {weight.shape}."
+        )
+    x = layout.to_channels_last(x)
     check_count("groups", groups)
     if weight.ndim != x.ndim or weight.shape[0] % groups:
         raise ValueError(
@@ -113,5 +116,5 @@ def conv(
     windows = layout.windows(x, weight.shape[2:], stride, padding, dilation)
     layout.check_fit(windows)
     dtype = jnp.result_type(x, weight)
-    y = convolve(x.astype(dtype), weight.astype(dtype), windows, groups)
-    return layout.from_channels_last(add_bias(y, bias))
+    offset = None if bias is None else check_shape("bias", bias, weight.shape[:1])
+    return Convolution(x.astype(dtype), weight.astype(dtype), offset, windows, groups)

@@ -1,12 +1,14 @@
 """Batch, layer and group normalisation, from a centred variance in at least float32."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas import _internal as kernels
 from paddlejax._core.checks import (
     as_floating,
     check_choice,
@@ -14,6 +16,7 @@ from paddlejax._core.checks import (
     check_number,
     check_shape,
     widen,
+    working_dtype,
 )
 
 _Triple = tuple[jax.Array, jax.Array, jax.Array]
@@ -32,6 +35,9 @@ def batch_norm(
     epsilon: float = 1e-5,
     data_format: str = "NCHW",
     use_global_stats: bool | None = None,
+    *,
+    residual: ArrayLike | None = None,
+    activation: str | None = None,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Batch normalisation: standardise each channel over all the other axes.
 
@@ -53,6 +59,9 @@ def batch_norm(
         data_format: Where the channels are: second for `"NC"`, `"NCL"`, `"NCHW"` and `"NCDHW"`, and
             last for `"NLC"`, `"NHWC"` and `"NDHWC"`.
         use_global_stats: If given, it overrides `training`: True means the running values.
+        residual: An array like `x`, which is added to `y`.
+        activation: `"relu"`, `"relu6"`, `"hardswish"` or `"silu"`, applied after that. On a CPU
+            neither takes a further pass over memory.
 
     Returns:
         `y`, shaped like `x`, and the new running mean and variance.
@@ -62,29 +71,55 @@ def batch_norm(
     >>> y.ravel().tolist(), mean.tolist(), var.tolist()
     ([-1.0, 1.0], [1.0], [1.0])
     """
-    x, axis = as_floating(x), channel_axis(data_format)
-    momentum = check_number("momentum", momentum, 0, 1)
-    epsilon = check_number("epsilon", epsilon, 0)
+    x = as_floating(x)
     if x.ndim < 2:
         raise ValueError(f"batch_norm needs a batch axis and a channel axis, got shape {x.shape}.")
-    values, channels = jnp.moveaxis(widen(x), axis, -1), (x.shape[axis],)
-    mean = check_shape(f"running_mean, for {data_format} input {x.shape},", running_mean, channels)
-    variance = check_shape("running_var", running_var, channels)
+    frozen = not training if use_global_stats is None else use_global_stats
+    return normalize(
+        jnp.moveaxis(x, channel_axis(data_format), -1),
+        *(running_mean, running_var, weight, bias, frozen, momentum, epsilon, data_format),
+        residual=residual,
+        activation=activation,
+    )
+
+
+def normalize(
+    source: jax.Array | kernels.Convolution,
+    *arguments: Any,
+    residual: ArrayLike | None,
+    activation: str | None,
+) -> _Triple:
+    """`batch_norm` of an array or a convolution with its channels last, into `data_format`."""
+    mean, variance, weight, bias, frozen, momentum, epsilon, data_format = arguments
+    momentum = check_number("momentum", momentum, 0, 1)
+    epsilon = check_number("epsilon", epsilon, 0)
+    check_choice("activation", activation, kernels.ACTIVATIONS)
+    axis, (*others, channels) = channel_axis(data_format), source.shape
+    shape = source.shape if axis == -1 else (others[0], channels, *others[1:])
+    mean = check_shape(f"running_mean, for {data_format} input {shape},", mean, (channels,))
+    variance = check_shape("running_var", variance, (channels,))
+    added = (
+        None
+        if residual is None
+        else jnp.moveaxis(check_shape("residual", residual, shape), axis, -1)
+    )
+    norm = kernels.Norm(
+        (mean, variance) if frozen or math.prod(shape) == 0 else None,
+        *_affine(weight, bias, (channels,)),
+        jnp.asarray(epsilon, working_dtype(source.dtype)),
+    )
+    if isinstance(source, kernels.Convolution):
+        y, moments = source.normalized(norm, added, activation)
+    else:
+        y, moments = kernels.batch_norm(source, norm, added, activation)
 
     def moved(running: jax.Array, batch: jax.Array) -> jax.Array:
-        new = momentum * widen(running) + (1 - momentum) * jax.lax.stop_gradient(batch)
+        new = momentum * widen(running) + (1 - momentum) * batch
         return new.astype(as_floating(running).dtype)
 
-    scale, shift = (value.astype(values.dtype) for value in _affine(weight, bias, channels))
-    frozen = not training if use_global_stats is None else use_global_stats
-    if frozen or x.size == 0:
-        y = (values - mean) * (jax.lax.rsqrt(widen(variance) + epsilon) * scale) + shift
-    else:
-        y, batch_mean, batch_variance = _by_batch(
-            values, scale, shift, jnp.asarray(epsilon, values.dtype)
-        )
-        mean, variance = moved(mean, batch_mean), moved(variance, batch_variance)
-    return jnp.moveaxis(y.astype(x.dtype), -1, axis), mean, variance
+    if moments:
+        mean, variance = map(moved, (mean, variance), moments)
+    return jnp.moveaxis(y, -1, axis), mean, variance
 
 
 def layer_norm(
@@ -116,10 +151,10 @@ def layer_norm(
     epsilon = check_number("epsilon", epsilon, 0)
     if not shape or x.shape[-len(shape) :] != shape:
         raise ValueError(f"x of shape {x.shape} does not end in normalized_shape {shape}.")
-    flat = widen(x).reshape(*x.shape[: -len(shape)], math.prod(shape))
-    scale, shift = _affine(weight, bias, flat.shape[-1:])
-    normal = _standardized(flat, lambda values: values.mean(-1, keepdims=True), epsilon)
-    return (normal * scale + shift).astype(x.dtype).reshape(x.shape)
+    flat = x.reshape(*x.shape[: -len(shape)], math.prod(shape))
+    return kernels.layer_norm(flat, *_affine(weight, bias, flat.shape[-1:]), epsilon).reshape(
+        x.shape
+    )
 
 
 def group_norm(
@@ -166,7 +201,7 @@ def group_norm(
         means = jnp.broadcast_to(grouped.mean(-1, keepdims=True), grouped.shape)
         return means.reshape(by_channel.shape)
 
-    y = _standardized(values, group_means, epsilon) * scale + shift
+    y = kernels.standardized(values, group_means, epsilon) * scale + shift
     return jnp.moveaxis(y.astype(x.dtype), -1, axis)
 
 
@@ -179,21 +214,6 @@ def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(shape) if isinstance(shape, Sequence) else (shape,)
 
 
-def _standardized(
-    x: jax.Array, mean: Callable[[jax.Array], jax.Array], epsilon: ArrayLike
-) -> jax.Array:
-    """`(x - mean) / sqrt(variance + epsilon)`, centred twice.
-
-    A large mean is rounded coarsely. The mean of what it leaves is that rounding error, so a second
-    centring removes it. This applies to the values the correction that the corrected two-pass
-    algorithm applies to the variance: Chan, Golub and LeVeque (1983), "Algorithms for Computing the
-    Sample Variance: Analysis and Recommendations".
-    """
-    centred = x - jax.lax.stop_gradient(mean(x))
-    centred -= mean(centred)
-    return centred * jax.lax.rsqrt(mean(jnp.square(centred)) + epsilon)
-
-
 def _affine(
     weight: ArrayLike | None, bias: ArrayLike | None, shape: tuple[int, ...]
 ) -> tuple[jax.Array, jax.Array]:
@@ -201,38 +221,3 @@ def _affine(
         jnp.ones(shape, jnp.float32) if weight is None else check_shape("weight", weight, shape),
         jnp.zeros(shape, jnp.float32) if bias is None else check_shape("bias", bias, shape),
     )
-
-
-def _channel_means(x: jax.Array) -> jax.Array:
-    return x.mean(range(x.ndim - 1))
-
-
-# Below, `x - mean` is spelled in three ways. XLA would store a shared one, doubling a ResNet's
-# memory, whereas it fuses each of these into its only use.
-@jax.custom_jvp
-@jax.jit
-def _by_batch(x: jax.Array, scale: jax.Array, shift: jax.Array, epsilon: jax.Array) -> _Triple:
-    mean = _channel_means(x)
-    variance = _channel_means(jnp.square(mean - x))
-    return (x - mean) * (jax.lax.rsqrt(variance + epsilon) * scale) + shift, mean, variance
-
-
-@_by_batch.defjvp
-@jax.jit
-def _by_batch_jvp(
-    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
-) -> tuple[_Triple, _Triple]:
-    """The derivative, grouped by channel so that the backward pass sums over the batch only twice.
-
-    With `gain = scale / sqrt(variance + epsilon)`, `y = gain * (x - mean) + shift`, and so
-
-        d_y = gain * d_x + (x - mean) * d_gain + (d_shift - gain * d_mean)
-    """
-    (x, scale, _, epsilon), (d_x, d_scale, d_shift, d_epsilon) = primals, tangents
-    y, mean, variance = _by_batch(*primals)
-    inverse_std = jax.lax.rsqrt(variance + epsilon)
-    gain = inverse_std * scale
-    d_mean, d_variance = _channel_means(d_x), 2 * _channel_means((x - mean) * d_x)
-    d_gain = inverse_std * d_scale - gain * inverse_std**2 / 2 * (d_variance + d_epsilon)
-    d_y = gain * d_x + (x + -mean) * d_gain + (d_shift - gain * d_mean)
-    return (y, mean, variance), (d_y, d_mean, d_variance)

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas._internal import GRU_CELL, LSTM_CELL, Cell, State, Weights, recur
 from paddlejax._core.checks import as_floating, check_number, check_shape, concrete, listing
 from paddlejax.nn.functional import _dropout
-from paddlejax.nn.functional._recurrence import GRU_CELL, LSTM_CELL, Cell, State, Weights, run
 
 
 def lstm(
@@ -151,7 +151,7 @@ def _network(
         if depth and drops:
             layer_key = None if key is None else jax.random.fold_in(key, depth)
             x = _dropout.dropout(x, dropout, key=layer_key)
-        passes = [run(cell, i == 1, x, one, next(starts), real) for i, one in enumerate(layer)]
+        passes = [recur(cell, i == 1, x, one, next(starts), real) for i, one in enumerate(layer)]
         x = jnp.concatenate([outputs for outputs, _ in passes], -1)
         ends += [end for _, end in passes]
 

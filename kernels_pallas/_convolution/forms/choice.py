@@ -1,16 +1,18 @@
-"""Which form is fastest on a CPU, by shape.
+"""Which of XLA's forms is fastest on a CPU, by shape.
+
+They serve where the native kernels do not. `loops` allows a loop over the batch, which would gather
+it from any devices that share it.
 
 Two rearrangements are absent because they gain nothing: folding two or four pixels into the
 channels of a narrow layer, and a strided first layer as space-to-depth.
 """
 
 import math
-from typing import NamedTuple
 
 import jax
 
 from kernels_pallas._convolution import xla
-from kernels_pallas._convolution.cpu import chunks, matmuls, onednn, winograd
+from kernels_pallas._convolution.forms import chunks, matmuls, winograd
 from kernels_pallas._windows import Windows
 
 _TINY_OUTPUT_PIXELS = 16  # Up to here XLA's convolution is several times slower than a matmul.
@@ -25,58 +27,34 @@ _MAX_CHUNKED_CHANNELS = 128
 _CHUNK_VALUES = 2**16  # With their shifted copies, this many stay in a core's cache.
 
 
-class Allowed(NamedTuple):
-    """A loop over the batch, or a library call, would gather it from the devices that share it."""
-
-    loops: bool
-    onednn: bool
-
-
-def output(x: jax.Array, weight: jax.Array, windows: Windows, allowed: Allowed) -> jax.Array:
+def output(x: jax.Array, weight: jax.Array, windows: Windows, loops: bool) -> jax.Array:
     shape = len(x), len(weight), x.shape[-1]
-    if allowed.onednn and _suits_onednn(*shape, windows):
-        return onednn.output(x, weight, windows)
-    if allowed.loops and _suits_winograd(*shape, windows):
+    if loops and _suits_winograd(*shape, windows):
         return winograd.output(x, weight, windows)
     return _form(*shape, windows)(x, weight, windows)
 
 
-def input_gradient(
-    d_y: jax.Array, weight: jax.Array, windows: Windows, allowed: Allowed
-) -> jax.Array:
+def input_gradient(d_y: jax.Array, weight: jax.Array, windows: Windows, loops: bool) -> jax.Array:
     shape = len(d_y), len(weight), weight.shape[1]
-    if allowed.onednn and _suits_onednn(*shape, windows) and windows.stride == (1, 1):
-        return onednn.input_gradient(d_y, weight, windows)
-    if allowed.loops and _suits_winograd(*shape, windows):
+    if loops and _suits_winograd(*shape, windows):
         return winograd.input_gradient(d_y, weight, windows)
     narrow = weight.shape[1] <= _FEW_CHANNELS and math.prod(windows.kernel) <= _MAX_TAPS
     form = matmuls.over_patches if narrow and min(windows.stride) > 1 else _form(*shape, windows)
     return xla.input_gradient(d_y, weight, windows, form)
 
 
-def weight_gradient(x: jax.Array, d_y: jax.Array, windows: Windows, allowed: Allowed) -> jax.Array:
+def weight_gradient(x: jax.Array, d_y: jax.Array, windows: Windows, loops: bool) -> jax.Array:
     shape = len(x), d_y.shape[-1], x.shape[-1]
     form = _form(*shape, windows)
-    overlapping = windows.dilation == (1, 1) and windows.kernel[1] > windows.stride[1]
-    if allowed.onednn and _suits_onednn(*shape, windows) and form is xla.output and overlapping:
-        return onednn.weight_gradient(x, d_y, windows)
-    if allowed.loops and _suits_winograd(*shape, windows):
+    if loops and _suits_winograd(*shape, windows):
         return winograd.weight_gradient(x, d_y, windows)
     large = x.size > 4 * _CHUNK_VALUES and x.shape[-1] <= _MAX_CHUNKED_CHANNELS
-    if not (allowed.loops and large and form is xla.output):
+    if not (loops and large and form is xla.output):
         return xla.weight_gradient(x, d_y, windows, form)
     # XLA's own first transposes the whole input, which costs more than the arithmetic.
     form = matmuls.over_rows if windows.stride == (1, 1) else matmuls.over_patches
     images = _CHUNK_VALUES // math.prod(x.shape[1:])
     return chunks.summed(lambda x, d_y: xla.weight_gradient(x, d_y, windows, form), images, x, d_y)
-
-
-def _suits_onednn(images: int, outputs: int, inputs: int, windows: Windows) -> bool:
-    """It rearranges the weight at every call, so matmuls are better for a large one."""
-    shape = images, outputs, inputs, windows
-    small_weight = outputs * inputs * math.prod(windows.kernel) < _LARGE_WEIGHT
-    no_better_form = _form(*shape) is xla.output and not _suits_winograd(*shape)
-    return math.prod(windows.output) > _TINY_OUTPUT_PIXELS and (small_weight or no_better_form)
 
 
 def _suits_winograd(images: int, outputs: int, inputs: int, windows: Windows) -> bool:

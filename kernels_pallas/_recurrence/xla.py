@@ -1,4 +1,4 @@
-"""One pass of an LSTM or a GRU over time, in one direction."""
+"""One pass of an LSTM or a GRU over time, in one direction, in plain XLA."""
 
 import functools
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import NamedTuple, TypeAlias
 import jax
 import jax.numpy as jnp
 
-from paddlejax._core.checks import widen, working_dtype
+from kernels_pallas._dtypes import widened
 
 State: TypeAlias = tuple[jax.Array, ...]  # The hidden state `h`, then an LSTM's cell state `c`.
 
@@ -49,16 +49,17 @@ def _gru_step(state: State, from_input: jax.Array, from_output: jax.Array) -> St
 LSTM_CELL, GRU_CELL = Cell(4, 2, _lstm_step), Cell(3, 1, _gru_step)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnames=("cell", "reverse"))
 def run(
-    cell: Cell, reverse: bool, x: jax.Array, weights: Weights, state: State, real: jax.Array | None
+    x: jax.Array,
+    weights: Weights,
+    state: State,
+    real: jax.Array | None,
+    *,
+    cell: Cell,
+    reverse: bool,
 ) -> tuple[jax.Array, State]:
-    """Outputs `[time, batch, width]` and the last state. Where `real` is False the state waits.
-
-    The inputs' matmul is done for all steps at once. On a CPU, XLA packs `weight_hh` anew at each
-    step, whichever way it or the state is transposed. Neither recomputing the cell in the backward
-    pass nor taking the weight's gradient outside the loop pays there.
-    """
+    """The inputs' matmul is done for all steps at once."""
     from_inputs = _affine(x, weights.weight_ih.T, weights.bias_ih)
     # An empty sum adds nothing, but shards the state like the batch, as the loop requires.
     zeros = jax.lax.stop_gradient(from_inputs)[:0, :, :1].sum(0)
@@ -68,7 +69,7 @@ def run(
         weights.weight_hh.dtype,
         (weights.weight_hh.T, weights.bias_hh, weights.weight_ho),
     )
-    weight_hh, bias_hh, weight_ho = jax.tree.map(widen, looped)
+    weight_hh, bias_hh, weight_ho = widened(looped)
 
     def step(state: State, now: tuple[jax.Array, jax.Array | None]) -> tuple[State, jax.Array]:
         from_input, is_real = now
@@ -84,5 +85,6 @@ def run(
 
 
 def _affine(x: jax.Array, matrix: jax.Array, bias: jax.Array | None = None) -> jax.Array:
-    y = jnp.matmul(x.astype(matrix.dtype), matrix, preferred_element_type=working_dtype(matrix))
+    dtype = jnp.promote_types(matrix.dtype, jnp.float32)
+    y = jnp.matmul(x.astype(matrix.dtype), matrix, preferred_element_type=dtype)
     return y if bias is None else y + bias

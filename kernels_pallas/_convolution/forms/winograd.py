@@ -23,7 +23,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from kernels_pallas._convolution.cpu import chunks
+from kernels_pallas._convolution.forms import chunks
 from kernels_pallas._windows import Windows
 
 _Line = Sequence[jax.Array]

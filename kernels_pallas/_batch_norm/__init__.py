@@ -1,0 +1,1 @@
+"""Batch norm with a residual and an activation: one API, the XLA form, and the CPU's kernels."""

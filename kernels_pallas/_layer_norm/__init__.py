@@ -1,0 +1,1 @@
+"""Layer norm: one API, the XLA form, and the CPU's kernels."""

@@ -1,0 +1,114 @@
+"""An operation whose forward and backward pass are each one kernel of the CPU back end."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+from jax.custom_derivatives import SymbolicZero
+
+from kernels_pallas._dtypes import widened
+from kernels_pallas._runtime import sharding
+from kernels_pallas._runtime.dispatch import BackEnd
+from kernels_pallas._runtime.primitive import Kernel
+
+# The backward pass reads what the forward one kept, so both must give way in the same programs.
+_DEFAULT = BackEnd("cpu", named=False, interpret=False, alone=True)
+
+
+class Fused:
+    """Call it as `operation(*operands, **options)`, where `dispatch.on_cpu` says so.
+
+    Operands and results are pytrees of arrays, and options are hashable. Floats are widened, so
+    results are float32. `grad` runs the two kernels. Every other derivative, `vmap` and export are those of `plain`.
+
+    Args:
+        name: What a printed program calls it.
+        plain: `plain(*operands, **options)` gives the results in XLA.
+        forward: `forward(*operands, keep=, **options)` gives the results and, if `keep`, the arrays
+            that `backward` needs beyond the operands and the results. Otherwise they go unused.
+        backward: `backward(operands, results, kept, cotangents, **options)` gives the operands'
+            cotangents, shaped like them. That of an integer operand may be None.
+        kept: `kept(*operands, **options)` gives zeros shaped like what `forward` keeps.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        plain: Callable[..., Any],
+        *,
+        forward: Callable[..., Any],
+        backward: Callable[..., Any],
+        kept: Callable[..., Any] = lambda *_, **__: None,
+    ) -> None:
+        self._plain, self._kept = plain, kept
+        self._forward, self._backward = forward, backward
+        self._compiled = jax.jit(self._call, static_argnums=1)  # Like layers are traced once.
+        self._passes = {
+            "forward": Kernel(name, self._plain_forward, tuned=self._tuned_forward),
+            "tangent": Kernel(f"{name}_tangent", self._plain_tangent, transpose=self._transpose),
+            "backward": Kernel(
+                f"{name}_gradient", self._plain_backward, tuned=self._tuned_backward
+            ),
+        }
+
+    def __call__(self, *operands: Any, **options: Any) -> Any:
+        return self._compiled(operands, tuple(options.items()))
+
+    def _call(self, operands: Any, settings: tuple[tuple[str, Any], ...]) -> Any:
+        operands, options = widened(operands), dict(settings)
+        leaves, tree = jax.tree.flatten(sharding.varying_like(operands, operands))
+        forward = functools.partial(self._passes["forward"], back_end=_DEFAULT, **options)
+
+        @jax.custom_jvp
+        def operation(*leaves: jax.Array) -> Any:
+            return forward(*tree.unflatten(leaves), keep=False)[0]
+
+        @functools.partial(operation.defjvp, symbolic_zeros=True)
+        def _(leaves: Any, tangents: Any) -> Any:
+            moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero)}
+            operands = tree.unflatten(leaves)
+            results, kept = forward(*operands, keep=True)
+            known = operands, *jax.lax.stop_gradient((results, kept))
+            tangent = self._passes["tangent"]
+            return results, tangent(*known, moving, back_end=None, moving=tuple(moving), **options)
+
+        return operation(*leaves)
+
+    # A twin reads the operands alone, so it is right whatever the other passes were lowered as.
+
+    def _plain_forward(self, *operands: Any, keep: bool, **options: Any) -> Any:
+        kept = self._kept(*operands, **options) if keep else None
+        return self._plain(*operands, **options), sharding.varying_like(operands, kept)
+
+    def _of_moving(self, operands: Any, moving: tuple[int, ...], options: Any) -> Any:
+        """`plain` as a function of the leaves at these positions, and those leaves."""
+        leaves, tree = jax.tree.flatten(operands)
+
+        def plain(changed: dict[int, jax.Array]) -> Any:
+            merged = (changed.get(i, leaf) for i, leaf in enumerate(leaves))
+            return self._plain(*tree.unflatten(merged), **options)
+
+        return plain, {i: leaves[i] for i in moving}
+
+    def _plain_tangent(self, *arrays: Any, moving: tuple[int, ...], **options: Any) -> Any:
+        operands, _, _, tangents = arrays
+        plain, at = self._of_moving(operands, moving, options)
+        return jax.jvp(plain, (at,), (tangents,))[1]
+
+    def _plain_backward(self, *arrays: Any, moving: tuple[int, ...], **options: Any) -> Any:
+        operands, _, _, cotangents = arrays
+        return jax.vjp(*self._of_moving(operands, moving, options))[1](cotangents)[0]
+
+    def _transpose(self, cotangents: Any, *known: Any, back_end: None, **options: Any) -> Any:
+        return self._passes["backward"](*known, cotangents, back_end=_DEFAULT, **options)
+
+    def _tuned_forward(self, *operands: Any, back_end: BackEnd, keep: bool, **options: Any) -> Any:
+        results, kept = self._forward(*operands, keep=keep, **options)
+        return results, kept if keep else None
+
+    def _tuned_backward(
+        self, *arrays: Any, back_end: BackEnd, moving: tuple[int, ...], **options: Any
+    ) -> Any:
+        leaves = jax.tree.structure(arrays[0]).flatten_up_to(self._backward(*arrays, **options))
+        return {i: leaves[i] for i in moving}

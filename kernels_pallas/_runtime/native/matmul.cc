@@ -1,0 +1,203 @@
+#include "_runtime/native/matmul.h"
+
+namespace paddlejax::ISA {
+namespace {
+
+constexpr Index kCachedFloats = (kLanes == 16 ? 64 : 32) << 10;  // A part of the level-2 cache.
+constexpr Index kMostDepth = 512;
+
+template <int Height, int Vectors>
+void tile(Rows a, Index depth, const float* panel, Range columns, bool accumulate) {
+  const float* rows[Height];
+  Vector sums[Height][Vectors];
+  UNROLL for (int m = 0; m < Height; ++m) {
+    rows[m] = a.rows[m];
+    UNROLL for (int v = 0; v < Vectors; ++v) {
+      sums[m][v] = Vector{};
+      __builtin_prefetch(a.results[m] + columns.begin + v * kLanes, 1);
+    }
+  }
+  for (const Index *offset = a.offsets, *end = offset + depth; offset != end; ++offset) {
+    Vector b[Vectors];
+    UNROLL for (int v = 0; v < Vectors; ++v) b[v] = load(panel + v * kLanes);
+    panel += Vectors * kLanes;
+    UNROLL for (int m = 0; m < Height; ++m) {
+      const Vector value = splat(rows[m][*offset]);
+      UNROLL for (int v = 0; v < Vectors; ++v) sums[m][v] = fma(value, b[v], sums[m][v]);
+    }
+  }
+  const auto put = [&](auto last) __attribute__((always_inline)) {
+    UNROLL for (int m = 0; m < Height; ++m) {
+      float* c = a.results[m] + columns.begin;
+      UNROLL for (int v = 0; v < Vectors - 1; ++v, c += kLanes) {
+        store(c, accumulate ? load(c) + sums[m][v] : sums[m][v]);
+      }
+      last.store(c, accumulate ? last.load(c) + sums[m][Vectors - 1] : sums[m][Vectors - 1]);
+    }
+  };
+  const Index rest = columns.size() - (Vectors - 1) * kLanes;
+  rest == kLanes ? put(Whole{}) : put(Part{rest});
+}
+
+// The tallest tiles first, and then lower ones for the rows that remain.
+template <int Vectors, int Height, int... Lower>
+void tiles(Rows a, Index depth, const float* panel, Range columns, bool accumulate) {
+  for (; a.count >= Height; a = a.slice(Height, a.count)) {
+    tile<Height, Vectors>(a, depth, panel, columns, accumulate);
+  }
+  if constexpr (sizeof...(Lower) > 0) {
+    if (a.count) tiles<Vectors, Lower...>(a, depth, panel, columns, accumulate);
+  }
+}
+
+void pack_panel(Columns b, Index depth, Range columns, float* panel) {
+  const Index width = round_up(columns.size(), kLanes);
+  if (b.stride == 1) {
+    for (Index k = 0; k < depth; ++k, panel += width) {
+      const float* row = b.data + b.offsets[k] + columns.begin;
+      if (k + 8 < depth) {
+        for (Index n = 0; n < width; n += 16) {
+          __builtin_prefetch(b.data + b.offsets[k + 8] + columns.begin + n);
+        }
+      }
+      for_vectors(0, columns.size(),
+                  [&](Index n, auto lanes) { store(panel + n, lanes.load(row + n)); });
+    }
+    return;
+  }
+  // The rows whose offsets lie within one vector come from one transposition.
+  for (Index n = columns.begin; n < columns.end; n += kLanes, panel += kLanes) {
+    for (Index k = 0, end = 0; k < depth;) {
+      const Index first = b.offsets[k];
+      const bool in_a_row = k + kLanes <= depth && b.offsets[k + kLanes - 1] == first + kLanes - 1;
+      const float* from = b.data + first + n * b.stride;
+      Vector block[kLanes];
+      if (in_a_row && n + kLanes <= columns.end) {
+        UNROLL for (Index i = 0; i < kLanes; ++i) block[i] = load(from + i * b.stride);
+        transpose(block);
+        UNROLL for (Index i = 0; i < kLanes; ++i) store(panel + (k + i) * width, block[i]);
+        end = k += kLanes;
+        continue;
+      }
+      while (end < depth && b.offsets[end] < first + kLanes) ++end;
+      const Index span = b.offsets[end - 1] - first + 1;
+      UNROLL for (Index i = 0; i < kLanes; ++i) {
+        block[i] = n + i < columns.end ? load(from + i * b.stride, span) : Vector{};
+      }
+      transpose(block);
+      for (; k < end; ++k) store(panel + k * width, block[b.offsets[k] - first]);
+    }
+  }
+}
+
+}  // namespace
+
+void pack(Columns b, Index depth, Range columns, float* panels) {
+  for (Index n = columns.begin; n < columns.end; n += kPanel, panels += depth * kPanel) {
+    pack_panel(b, depth, {n, std::min(n + kPanel, columns.end)}, panels);
+  }
+}
+
+void multiply_packed(Rows a, Index depth, const float* panels, Range columns, bool accumulate) {
+  for (Index n = columns.begin; n < columns.end; n += kPanel, panels += depth * kPanel) {
+    const Range panel{n, std::min(n + kPanel, columns.end)};
+    const Index vectors = ceil_div(panel.size(), kLanes);
+    if (vectors == 1) {
+      tiles<1, 8, 4, 2, 1>(a, depth, panels, panel, accumulate);
+    } else if constexpr (kRegisters == 16) {
+      tiles<2, 6, 4, 2, 1>(a, depth, panels, panel, accumulate);
+    } else if (vectors == 2) {
+      tiles<2, 8, 4, 2, 1>(a, depth, panels, panel, accumulate);
+    } else if (vectors == 3) {
+      tiles<3, 8, 4, 2, 1>(a, depth, panels, panel, accumulate);
+    } else {
+      tiles<4, 6, 4, 2, 1>(a, depth, panels, panel, accumulate);
+    }
+  }
+}
+
+void multiply(Rows a, Index depth, Columns b, Range columns, bool accumulate,
+              const std::function<void(Rows, Range)>& finish) {
+  const Index chunks = std::max<Index>(1, ceil_div(depth, kMostDepth));
+  const Index deepest = std::max(kLanes, round_up(ceil_div(depth, chunks), kLanes));
+  const Index widest = std::max<Index>(1, kCachedFloats / deepest / kPanel) * kPanel;
+  Scratch panels(b.packed ? 0 : packed_size(deepest, std::min(widest, columns.size())));
+  for (Index n = columns.begin; n < columns.end; n += widest) {
+    const Range block{n, std::min(n + widest, columns.end)};
+    for (Index chunk = 0; chunk < chunks; ++chunk) {
+      const Range k = part_of(depth, chunks, chunk, kLanes);
+      if (!b.packed) pack({b.data, b.offsets + k.begin, b.stride}, k.size(), block, panels);
+      for (Index m = 0; m < a.count; m += kRowBlock) {
+        Rows rows = a.slice(m, m + kRowBlock);
+        rows.offsets += k.begin;
+        for (Index j = block.begin; j < block.end; j += kPanel) {
+          const Range panel{j, std::min(j + kPanel, block.end)};
+          const float* from =
+              b.packed ? b.packed + (j - columns.begin) * depth + packed_size(k.begin, panel.size())
+                       : panels + (j - block.begin) * k.size();
+          multiply_packed(rows, k.size(), from, panel, accumulate || chunk);
+        }
+        if (finish && chunk == chunks - 1) finish(rows, block);
+      }
+    }
+  }
+}
+
+void copy_transposed(const float* from, Index from_stride, Index rows, Index columns, float* to,
+                     Index to_stride) {
+  for_vectors(0, columns, [&](Index j, auto across) {
+    for_vectors(0, rows, [&](Index i, auto down) {
+      Vector block[kLanes];
+      UNROLL for (Index r = 0; r < kLanes; ++r) {
+        block[r] = r < down.count ? across.load(from + (i + r) * from_stride + j) : Vector{};
+      }
+      transpose(block);
+      UNROLL for (Index c = 0; c < kLanes; ++c) {
+        if (c < across.count) down.store(to + (j + c) * to_stride + i, block[c]);
+      }
+    });
+  });
+}
+
+void matmul(const Call& call, Matrix a, Matrix b, Matrix c, bool accumulate) {
+  const Index depth = a.columns;
+  Scratch<Index> offsets(2 * depth);
+  for (Index k = 0; k < depth; ++k) {
+    offsets[k] = k * a.column_stride;
+    offsets[depth + k] = k * b.row_stride;
+  }
+  // Each band of rows packs `b` anew, so columns are shared out first.
+  const Index wanted = pieces_for(c.rows * c.columns * depth, 1 << 21, 16);
+  const Index fewest_bands = std::max<Index>(1, ceil_div(c.rows, 512));
+  const Index strips = pieces_for(c.columns, kPanel, ceil_div(wanted, fewest_bands));
+  const Index bands = std::max(fewest_bands, pieces_for(c.rows, 96, wanted / strips));
+  parallel(call, bands * strips, [&](Index piece) {
+    const Range band = part_of(c.rows, bands, piece / strips, kRowBlock);
+    Scratch<const float*> rows(band.size());
+    Scratch<float*> results(band.size());
+    for (Index m = 0; m < band.size(); ++m) {
+      rows[m] = a.data + (band.begin + m) * a.row_stride;
+      results[m] = c.data + (band.begin + m) * c.row_stride;
+    }
+    multiply({rows, results, band.size(), offsets}, depth, {b.data, offsets + depth, b.column_stride},
+             part_of(c.columns, strips, piece % strips, kPanel), accumulate);
+  });
+}
+
+void sum_rows(const Call& call, Matrix a, float* sums, bool accumulate) {
+  const Index strips = pieces_for(a.rows * a.columns, 1 << 16, 4);
+  parallel(call, strips, [=](Index strip) {
+    const Range own = part_of(a.columns, strips, strip, 16);
+    for (Index first = 0; first < a.rows; first += 16) {
+      for_vectors(own.begin, own.end, [&](Index j, auto lanes) {
+        Vector total{};
+        for (Index i = first; i < std::min(first + 16, a.rows); ++i) {
+          total += lanes.load(a.data + i * a.row_stride + j);
+        }
+        lanes.store(sums + j, accumulate || first ? lanes.load(sums + j) + total : total);
+      });
+    }
+  });
+}
+
+}  // namespace paddlejax::ISA
