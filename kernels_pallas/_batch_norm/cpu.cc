@@ -20,6 +20,14 @@ void for_blocks(const Call& call, const Array& z, Index block, Step step) {
   });
 }
 
+// Loads, and asks for the same place in a later block. The CPU does not foresee this order.
+template <class Lanes>
+INLINE Vector ahead(Lanes lanes, const float* from, Index channels) {
+  __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(from) + 4 * (kBlock * channels + 256)),
+                     0, 2);
+  return lanes.load(from);
+}
+
 // The cotangent of `u`, from that of `activate(u)`.
 INLINE Vector pull_back(Activation activation, Vector u, Vector d_y) {
   if (activation == Activation::kRelu) return u > 0 ? d_y : Vector{};
@@ -91,7 +99,9 @@ void Epilogue::apply(Index part, float* const* rows, Index count, Range columns)
     const Activation kind = activation;
     const float *extra = residual, *first = y;
     for_vectors(columns.begin, columns.end, [&](Index c, auto lanes) {
-      const auto of = [&](const float* values) { return values ? lanes.load(values + c) : Vector{}; };
+      const auto of = [&](const float* values) {
+        return values ? lanes.load(values + c) : Vector{};
+      };
       const Vector centre = of(norm.mean) - of(bias), shift = of(norm.shift);
       const Vector gain = norm.mean ? of(norm.gain.data()) : splat(1);
       for (Index m = 0; m < count; ++m) {
@@ -130,8 +140,8 @@ void batch_norm(const Call& call) {
       const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
       const Vector gain = lanes.load(&norm.gain[c]);
       for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
-        Vector u = fma(lanes.load(z + i) - mean, gain, shift);
-        if (residual) u += lanes.load(residual + i);
+        Vector u = fma(ahead(lanes, z + i, channels) - mean, gain, shift);
+        if (residual) u += ahead(lanes, residual + i, channels);
         lanes.store(y + i, activate(activation, u));
       }
     });
@@ -162,10 +172,10 @@ void batch_norm_gradient(const Call& call) {
       const Vector gain = lanes.load(&norm.gain[c]);
       Vector total{}, moment{};
       for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
-        const Vector centred = lanes.load(z + i) - mean;
+        const Vector centred = ahead(lanes, z + i, channels) - mean;
         Vector u = fma(centred, gain, shift);
-        if (residual) u += lanes.load(residual + i);
-        const Vector d_u = pull_back(activation, u, lanes.load(d_y + i));
+        if (residual) u += ahead(lanes, residual + i, channels);
+        const Vector d_u = pull_back(activation, u, ahead(lanes, d_y + i, channels));
         lanes.store(g + i, d_u);
         total += d_u, moment = fma(d_u, centred, moment);
       }
@@ -187,8 +197,8 @@ void batch_norm_gradient(const Call& call) {
       const Vector mean = lanes.load(norm.mean + c), gain = lanes.load(&norm.gain[c]);
       const Vector own_level = lanes.load(&level[c]), own_slope = lanes.load(&slope[c]);
       for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
-        Vector d_u = lanes.load(g + i);
-        if (training) d_u = fma(lanes.load(z + i) - mean, own_slope, d_u - own_level);
+        Vector d_u = ahead(lanes, g + i, channels);
+        if (training) d_u = fma(ahead(lanes, z + i, channels) - mean, own_slope, d_u - own_level);
         lanes.store(d_z + i, d_u * gain);
       }
     });

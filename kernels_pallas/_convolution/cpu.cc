@@ -7,8 +7,17 @@ namespace paddlejax::ISA {
 namespace {
 
 Sweep forward_sweep(const Windows& w, const Array& x, const Array& y) {
-  Sweep sweep{x.floats(), x[0], x[-1], {w.y.image, w.x.image}, {w.y.output, w.x.output},
-              {w.y.stride, w.x.stride}, {}, y.floats(), y[-1], y.size() / y[0], {w.x.output * y[-1], y[-1]}};
+  Sweep sweep{x.floats(),
+              x[0],
+              x[-1],
+              {w.y.image, w.x.image},
+              {w.y.output, w.x.output},
+              {w.y.stride, w.x.stride},
+              {},
+              y.floats(),
+              y[-1],
+              y.size() / y[0],
+              {w.x.output * y[-1], y[-1]}};
   for (Index t = 0; t < w.taps(); ++t) {
     sweep.taps.push_back({{w.y.pixel(0, t / w.x.kernel), w.x.pixel(0, t % w.x.kernel)}, t});
   }
@@ -19,12 +28,21 @@ Sweep forward_sweep(const Windows& w, const Array& x, const Array& y) {
 // `i` plus a fixed shift. So their gradient is a convolution at stride 1 with those positions.
 Sweep backward_sweep(const Windows& w, const Array& d_y, const Array& d_x, Point phase) {
   const Index channels = d_x[-1], line = w.x.image * channels;
-  Sweep sweep{d_y.floats(), d_y[0], d_y[-1], {w.y.output, w.x.output},
-              {ceil_div(w.y.image - phase.y, w.y.stride), ceil_div(w.x.image - phase.x, w.x.stride)},
-              {1, 1}, {}, d_x.floats() + phase.y * line + phase.x * channels, channels,
-              w.y.image * line, {w.y.stride * line, w.x.stride * channels}};
+  Sweep sweep{
+      d_y.floats(),
+      d_y[0],
+      d_y[-1],
+      {w.y.output, w.x.output},
+      {ceil_div(w.y.image - phase.y, w.y.stride), ceil_div(w.x.image - phase.x, w.x.stride)},
+      {1, 1},
+      {},
+      d_x.floats() + phase.y * line + phase.x * channels,
+      channels,
+      w.y.image * line,
+      {w.y.stride * line, w.x.stride * channels}};
   for (Index t = 0; t < w.taps(); ++t) {
-    const Index y = phase.y - w.y.pixel(0, t / w.x.kernel), x = phase.x - w.x.pixel(0, t % w.x.kernel);
+    const Index y = phase.y - w.y.pixel(0, t / w.x.kernel),
+                x = phase.x - w.x.pixel(0, t % w.x.kernel);
     if (y % w.y.stride == 0 && x % w.x.stride == 0) {
       sweep.taps.push_back({{y / w.y.stride, x / w.x.stride}, t});
     }
@@ -59,8 +77,12 @@ void convolution(const Call& call) {
   const Index groups = call.options[Windows::kOptions], taps = windows.taps();
   const Array &weight = call.inputs[1], &y = call.outputs[0];
   Moments moments;
-  const Epilogue epilogue{y.floats(), y[-1], call.inputs[2].floats(), call.inputs[3].floats(),
-                          Norm(&call.inputs[4]), Activation(call.options[Windows::kOptions + 1]),
+  const Epilogue epilogue{y.floats(),
+                          y[-1],
+                          call.inputs[2].floats(),
+                          call.inputs[3].floats(),
+                          Norm(&call.inputs[4]),
+                          Activation(call.options[Windows::kOptions + 1]),
                           call.outputs[1] ? &moments : nullptr};
   const Index inputs = weight[1];
   const auto row_of = [=](Index c) { return (groups == 1 ? c : c % inputs) * taps; };

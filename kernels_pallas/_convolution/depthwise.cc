@@ -21,7 +21,8 @@ INLINE void tile(Rows a, Index taps, const float* weight, Index channels) {
     for (Index t = 0; t < taps; ++t, filter += kLanes) {
       const Vector w = load(filter);
       const Index offset = a.offsets[t] + c;
-      UNROLL for (int m = 0; m < Height; ++m) sums[m] = fma(lanes.load(rows[m] + offset), w, sums[m]);
+      UNROLL for (int m = 0; m < Height; ++m) sums[m] =
+          fma(lanes.load(rows[m] + offset), w, sums[m]);
     }
     UNROLL for (int m = 0; m < Height; ++m) lanes.store(a.results[m] + c, sums[m]);
   });
@@ -37,7 +38,8 @@ void add_taps(Rows a, Index channels, float* sums) {
     for (Index m = 0; m < a.count; ++m) {
       const Vector d_y = lanes.load(a.results[m] + c);
       const float* x = a.rows[m] + c;
-      UNROLL for (int t = 0; t < Taps; ++t) totals[t] = fma(lanes.load(x + offsets[t]), d_y, totals[t]);
+      UNROLL for (int t = 0; t < Taps; ++t) totals[t] =
+          fma(lanes.load(x + offsets[t]), d_y, totals[t]);
     }
     UNROLL for (int t = 0; t < Taps; ++t) {
       lanes.store(sums + t * channels + c, lanes.load(sums + t * channels + c) + totals[t]);
@@ -54,7 +56,8 @@ void depthwise(const Call& call, const Sweep& sweep, const float* weight, Index 
   Scratch<Index> places(taps);
   for (Index t = 0; t < taps; ++t) places[t] = sweep.taps[t].index;
   for (Index c = 0; c < channels; c += kLanes) {
-    pack({weight, places, kernel_size}, taps, {c, std::min(c + kLanes, channels)}, filters + c * taps);
+    pack({weight, places, kernel_size}, taps, {c, std::min(c + kLanes, channels)},
+         filters + c * taps);
   }
   epilogue.start(bands);
   parallel(call, bands, [&](Index band) {

@@ -15,8 +15,10 @@ void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
   const Index width = sweep.result_channels / groups, panels = ceil_div(width, kPanel);
   const Index pieces = pieces_for(sweep.pixels() * (depth + 16) * width * groups, kLeastWork, 32);
   // With few pixels, each piece packs its own columns of the weight, and uses them from the cache.
-  const bool by_columns = sweep.pixels() <= kFewPixels && panels * groups >= std::min<Index>(pieces, 4);
-  const Index bands = by_columns ? 1 : pieces_for(sweep.lines(), ceil_div(48, sweep.count.x), pieces);
+  const bool by_columns =
+      sweep.pixels() <= kFewPixels && panels * groups >= std::min<Index>(pieces, 4);
+  const Index bands =
+      by_columns ? 1 : pieces_for(sweep.lines(), ceil_div(48, sweep.count.x), pieces);
   const Index strips = pieces_for(panels * groups, 1, std::min<Index>(pieces, 8) / bands);
 
   const auto weight_of = [&](Index group) {
@@ -30,7 +32,8 @@ void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
       const Range own = part_of(panels * groups, packers, piece);
       for (Index p = own.begin; p < own.end; ++p) {
         const Index group = p / panels, n = p % panels * kPanel;
-        pack(weight_of(group), depth, {group * width + n, group * width + std::min(n + kPanel, width)},
+        pack(weight_of(group), depth,
+             {group * width + n, group * width + std::min(n + kPanel, width)},
              packed + group * group_size + n * depth);
       }
     });
@@ -69,8 +72,9 @@ void direct_weight_gradient(const Call& call, const Sweep& sweep, Index groups, 
   const Index outputs = sweep.result_channels, width = outputs / groups, size = depth * outputs;
   const Index panels = ceil_div(width, kPanel);
   const Index pieces = pieces_for(sweep.pixels() * size, kLeastWork, 16);
-  const Index bands = pieces_for(sweep.lines(), ceil_div(128, sweep.count.x),
-                                 std::min(pieces, std::max((1 << 18) / size, 4 / (panels * groups))));
+  const Index bands =
+      pieces_for(sweep.lines(), ceil_div(128, sweep.count.x),
+                 std::min(pieces, std::max((1 << 18) / size, 4 / (panels * groups))));
   const Index strips = pieces_for(panels * groups, 1, std::min<Index>(pieces, 4) / bands);
   Scratch partial(bands * size);
   parallel(call, bands * strips, [&](Index piece) {

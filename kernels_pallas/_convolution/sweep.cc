@@ -37,7 +37,8 @@ void for_patches(const Sweep& sweep, Range lines, Index pixels,
                  const std::function<void(Rows)>& use) {
   const Point least = sweep.least(), most = sweep.most(), count = sweep.count, step = sweep.step;
   const Point last{(count.y - 1) * step.y + most.y, (count.x - 1) * step.x + most.x};
-  const bool pads = std::min(least.y, least.x) < 0 || last.y >= sweep.image.y || last.x >= sweep.image.x;
+  const bool pads =
+      std::min(least.y, least.x) < 0 || last.y >= sweep.image.y || last.x >= sweep.image.x;
   const Index width = pads ? last.x - least.x + 1 : sweep.image.x, pitch = width * sweep.channels;
   const Index reach = most.y - least.y + 1;
   // A band has at least as many lines of its own as it shares with the next, and a block of rows.

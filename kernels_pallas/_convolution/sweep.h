@@ -44,7 +44,8 @@ void for_patches(const Sweep& sweep, Range lines, Index pixels,
                  const std::function<void(Rows)>& use);
 
 // In these, row `channel * taps + tap` of `weight` has a column for each of the result's channels.
-// A weight's gradient is `[result channels][channels / groups][taps]`, and reads the sweep's result.
+// A weight's gradient is `[result channels][channels / groups][taps]`, and reads the sweep's
+// result.
 void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
             const Epilogue& epilogue);
 void direct_weight_gradient(const Call& call, const Sweep& sweep, Index groups, float* d_weight);

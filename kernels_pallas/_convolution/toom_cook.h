@@ -2,8 +2,8 @@
 //
 //     y = A' [(G w G') * (B' x B)] A
 //
-// Lavin and Gray (2016), "Fast Algorithms for Convolutional Neural Networks". The matrices are those
-// of Toom-Cook multiplication at M + 1 points and infinity.
+// Lavin and Gray (2016), "Fast Algorithms for Convolutional Neural Networks". The matrices are
+// those of Toom-Cook multiplication at M + 1 points and infinity.
 #pragma once
 
 #include "_runtime/native/vector.h"

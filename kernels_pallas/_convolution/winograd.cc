@@ -12,6 +12,8 @@ namespace {
 
 #define LAMBDA __attribute__((always_inline))
 
+constexpr Index kFewTiles = 64, kChunk = 32;
+
 // Arrays whose strides are multiples of a page would compete for the same sets of the cache.
 constexpr Index staggered(Index floats) { return round_up(floats, 32) + 16; }
 
@@ -21,7 +23,8 @@ struct Tiles {
   const Sweep& sweep;
   const Point least = sweep.least(), grid{ceil_div(sweep.count.y, M), ceil_div(sweep.count.x, M)};
   const Index count = sweep.batch * grid.y * grid.x;
-  const std::vector<float> zeros = std::vector<float>(std::max(sweep.channels, sweep.result_channels));
+  const std::vector<float> zeros =
+      std::vector<float>(std::max(sweep.channels, sweep.result_channels));
 
   // Where each of a tile's outputs goes, or null beyond the image.
   void results(Index tile, float* (&to)[M][M]) const {
@@ -50,15 +53,18 @@ struct Tiles {
     }
     for_vectors(0, sweep.channels, [&](Index c, auto lanes) LAMBDA {
       transform<kOfInput<M>>([&](int i, int j) LAMBDA { return lanes.load(from[i][j] + c); },
-                             [&](int i, int j, Vector v) LAMBDA { store(to + (i * N + j) * plane + c, v); });
+                             [&](int i, int j, Vector v)
+                                 LAMBDA { store(to + (i * N + j) * plane + c, v); });
     });
   }
 
   // In vector operations, with the weight's transform and the memory that it takes.
-  double cost() const {
-    const double inputs = ceil_div(sweep.channels, kLanes), outputs = ceil_div(sweep.result_channels, kLanes);
+  double cost(bool is_forward) const {
+    const double inputs = ceil_div(sweep.channels, kLanes),
+                 outputs = ceil_div(sweep.result_channels, kLanes);
     const double products = double(kPlaces) * sweep.channels * outputs;
-    return count * (products + (inputs + outputs) * kPlaces * (M == 4 ? 16 : 12)) + 24 * products;
+    return count * (products + (inputs + outputs) * kPlaces * (M == 4 ? 16 : 12)) +
+           (count <= kFewTiles && is_forward ? 10 : 24) * products;
   }
 };
 
@@ -68,101 +74,169 @@ Index packed_at(Index depth, Index columns, Index k, Index n) {
   return first * depth + k * std::min(kPanel, round_up(columns - first, kLanes)) + n - first;
 }
 
+// Transforms the weights from these channels to one panel's columns, into `to[place * plane]`.
 template <int M>
-void transform_weight(const Call& call, const Sweep& sweep, Columns weight, float* to, Index plane) {
-  constexpr Index kChunk = 32;
-  const Index channels = sweep.channels, outputs = sweep.result_channels;
-  const Index chunks = ceil_div(channels, kChunk), jobs = chunks * ceil_div(outputs, kPanel);
-  const Index pieces = pieces_for(jobs, 2, 16);
+void transform_weight(const Sweep& sweep, Columns weight, Range channels, Range columns, float* to,
+                      Index plane) {
   const bool is_flipped = sweep.taps[0].y > sweep.taps[8].y;
-  parallel(call, pieces, [&](Index piece) {
-    Scratch panel(9 * kChunk * kPanel);
-    const Range own = part_of(jobs, pieces, piece);
-    for (Index job = own.begin; job < own.end; ++job) {
-      const Index first = job % chunks * kChunk, count = std::min(kChunk, channels - first);
-      const Range columns{job / chunks * kPanel, std::min((job / chunks + 1) * kPanel, outputs)};
-      const Index width = round_up(columns.size(), kLanes), tap = is_flipped ? -width : width;
-      pack({weight.data, weight.offsets + 9 * first, weight.stride}, 9 * count, columns, panel);
-      for (Index c = 0; c < count; ++c) {
-        for (Index n = 0; n < width; n += kLanes) {
-          const float* w = panel + (9 * c + 8 * is_flipped) * width + n;
-          float* u = to + packed_at(channels, outputs, first + c, columns.begin + n);
-          transform<kOfWeight<M>>([&](int i, int j) LAMBDA { return load(w + (3 * i + j) * tap); },
-                                  [&](int i, int j, Vector v) LAMBDA { store(u + (i * (M + 2) + j) * plane, v); });
-        }
-      }
+  const Index width = round_up(columns.size(), kLanes), tap = is_flipped ? -width : width;
+  Scratch panel(9 * channels.size() * width);
+  pack({weight.data, weight.offsets + 9 * channels.begin, weight.stride}, 9 * channels.size(),
+       columns, panel);
+  for (Index c = 0; c < channels.size(); ++c) {
+    for (Index n = 0; n < width; n += kLanes) {
+      const float* w = panel + (9 * c + 8 * is_flipped) * width + n;
+      float* u = to + c * width + n;
+      transform<kOfWeight<M>>([&](int i, int j) LAMBDA { return load(w + (3 * i + j) * tap); },
+                              [&](int i, int j, Vector v)
+                                  LAMBDA { store(u + (i * (M + 2) + j) * plane, v); });
     }
-  });
+  }
 }
 
+// The transformed inputs of some tiles, as `[place][tile][channel]`, and their way to the result.
 template <int M>
-bool convolve(const Call& call, const Tiles<M>& tiles, Columns weight, const Epilogue& epilogue) {
-  constexpr int N = M + 2, kPlaces = N * N;
-  const Sweep& sweep = tiles.sweep;
-  const Index channels = sweep.channels, outputs = sweep.result_channels;
-  const Index weight_plane = staggered(packed_size(channels, outputs));
-  Scratch weights(kPlaces * weight_plane);
-  transform_weight<M>(call, sweep, weight, weights, weight_plane);
+class Block {
+ public:
+  static constexpr int N = M + 2, kPlaces = N * N;
 
-  // A weight that outgrows the cache is read once for each block, so its blocks are larger.
-  const Index block = kPlaces * weight_plane > (1 << 18) ? 2 * kRowBlock : kRowBlock;
-  const Index bands = pieces_for(tiles.count, block * 3 / 4, 32);
-  const Index strips = pieces_for(outputs, kPanel, 2 / bands);
-  const Index pitch = round_up(channels, kLanes) + (channels % 256 ? 0 : 16);
-  const Index in_plane = staggered(block * pitch), out_plane = staggered(block * kPanel);
-  Scratch<Index> offsets(channels);
-  for (Index c = 0; c < channels; ++c) offsets[c] = c;
-  std::atomic<bool> is_finite{true};
-  epilogue.start(bands);
-  parallel(call, bands * strips, [&](Index piece) {
-    const Range band = part_of(tiles.count, bands, piece / strips, 2);
-    const Range strip = part_of(outputs, strips, piece % strips, kPanel);
-    Scratch inputs(kPlaces * in_plane), products(kPlaces * out_plane);
-    const Index blocks = ceil_div(band.size(), block);
+  Block(const Tiles<M>& tiles, Index most)
+      : tiles_(tiles),
+        pitch_(round_up(tiles.sweep.channels, kLanes) + (tiles.sweep.channels % 256 ? 0 : 16)),
+        in_plane_(staggered(most * pitch_)),
+        out_plane_(
+            staggered(most * std::min(kPanel, round_up(tiles.sweep.result_channels, kLanes)))),
+        inputs_(kPlaces * in_plane_),
+        offsets_(tiles.sweep.channels) {
+    for (Index c = 0; c < tiles.sweep.channels; ++c) offsets_[c] = c;
+  }
+
+  Index products_size() const { return kPlaces * out_plane_; }
+
+  void set(Index slot, Index tile) const {
+    tiles_.transform_input(tile, inputs_ + slot * pitch_, in_plane_);
+  }
+
+  // Adds these channels' terms to the products of one panel. The first channel starts them.
+  void multiply(Index count, Range channels, const float* weights, Index plane, Index width,
+                float* products) const {
+    const Index padded = round_up(width, kLanes);
+    for (Index place = 0; place < kPlaces; ++place) {
+      const float* rows[kFewTiles];
+      float* results[kFewTiles];
+      for (Index t = 0; t < count; ++t) {
+        rows[t] = inputs_ + place * in_plane_ + t * pitch_;
+        results[t] = products + place * out_plane_ + t * padded;
+      }
+      multiply_packed({rows, results, count, offsets_ + channels.begin}, channels.size(),
+                      weights + place * plane, {0, padded}, channels.begin > 0);
+    }
+  }
+
+  // Writes these tiles' results from their products, and says whether all are finite.
+  bool finish(Range own, Range columns, const float* products, const Epilogue& epilogue,
+              Index part) const {
+    float* done[kRowBlock + M * M];
+    Index waiting = 0;
     Vector check{};
-    for (Index b = 0; b < blocks; ++b) {
-      const Range own = part_of(band.size(), blocks, b, 6);
-      const Index first = band.begin + own.begin, count = own.size();
-      for (Index t = 0; t < count; ++t) tiles.transform_input(first + t, inputs + t * pitch, in_plane);
-      for (Index n = strip.begin; n < strip.end; n += kPanel) {
-        const Index width = std::min(kPanel, strip.end - n), padded = round_up(width, kLanes);
-        for (Index place = 0; place < kPlaces; ++place) {
-          const float* rows[2 * kRowBlock];
-          float* results[2 * kRowBlock];
-          for (Index t = 0; t < count; ++t) {
-            rows[t] = inputs + place * in_plane + t * pitch;
-            results[t] = products + place * out_plane + t * padded;
-          }
-          multiply_packed({rows, results, count, offsets}, channels,
-                          weights + place * weight_plane + n * channels, {0, padded}, false);
-        }
-        float* done[kRowBlock + M * M];
-        Index waiting = 0;
-        for (Index t = 0; t < count; ++t) {
-          float* to[M][M];
-          tiles.results(first + t, to);
-          for_vectors(0, width, [&](Index c, auto lanes) LAMBDA {
-            const float* from = products + t * padded + c;
-            Vector total{};
-            transform<kToOutput<M>>(
-                [&](int i, int j) LAMBDA { return load(from + (i * N + j) * out_plane); },
-                [&](int i, int j, Vector v) LAMBDA {
-                  total += v;
-                  if (to[i][j]) lanes.store(to[i][j] + n + c, v);
-                });
-            check += total * 0;
-          });
-          for (auto& line : to) {
-            for (float* result : line) done[waiting] = result, waiting += result != nullptr;
-          }
-          if (waiting >= kRowBlock || t == count - 1) {
-            epilogue.apply(piece / strips, done, waiting, {n, n + width});
-            waiting = 0;
-          }
-        }
+    for (Index t = 0; t < own.size(); ++t) {
+      float* to[M][M];
+      tiles_.results(own.begin + t, to);
+      for_vectors(0, columns.size(), [&, plane = out_plane_](Index c, auto lanes) LAMBDA {
+        const float* from = products + t * round_up(columns.size(), kLanes) + c;
+        Vector total{};
+        transform<kToOutput<M>>([&](int i, int j)
+                                    LAMBDA { return load(from + (i * N + j) * plane); },
+                                [&](int i, int j, Vector v) LAMBDA {
+                                  total += v;
+                                  if (to[i][j]) lanes.store(to[i][j] + columns.begin + c, v);
+                                });
+        check += total * 0;
+      });
+      for (auto& line : to) {
+        for (float* result : line) done[waiting] = result, waiting += result != nullptr;
+      }
+      if (waiting >= kRowBlock || t == own.size() - 1) {
+        epilogue.apply(part, done, waiting, columns);
+        waiting = 0;
       }
     }
-    if (any(check != 0)) is_finite = false;
+    return !any(check != 0);
+  }
+
+ private:
+  const Tiles<M>& tiles_;
+  const Index pitch_, in_plane_, out_plane_;
+  const Scratch<float> inputs_;
+  const Scratch<Index> offsets_;
+};
+
+// With few tiles, all are transformed first. The weight then is, in chunks that stay in the cache.
+template <int M>
+bool by_panels(const Call& call, const Tiles<M>& tiles, Columns weight, const Epilogue& epilogue) {
+  const Index channels = tiles.sweep.channels, outputs = tiles.sweep.result_channels;
+  const Index panels = ceil_div(outputs, kPanel), plane = staggered(kChunk * kPanel);
+  const Block<M> block(tiles, tiles.count);
+  const Index pieces = pieces_for(tiles.count * channels, 1 << 10, 4);
+  parallel(call, pieces, [&](Index piece) {
+    const Range own = part_of(tiles.count, pieces, piece);
+    for (Index t = own.begin; t < own.end; ++t) block.set(t, t);
+  });
+  std::atomic<bool> is_finite{true};
+  epilogue.start(1);
+  parallel(call, panels, [&](Index panel) {
+    const Range columns{panel * kPanel, std::min((panel + 1) * kPanel, outputs)};
+    Scratch weights(block.kPlaces * plane), products(block.products_size());
+    for (Index c = 0; c < channels; c += kChunk) {
+      const Range chunk{c, std::min(c + kChunk, channels)};
+      transform_weight<M>(tiles.sweep, weight, chunk, columns, weights, plane);
+      block.multiply(tiles.count, chunk, weights, plane, columns.size(), products);
+    }
+    if (!block.finish({0, tiles.count}, columns, products, epilogue, 0)) is_finite = false;
+  });
+  return is_finite;
+}
+
+// With many, the weight is transformed first. The tiles then are, in blocks that stay in the cache.
+template <int M>
+bool by_tiles(const Call& call, const Tiles<M>& tiles, Columns weight, const Epilogue& epilogue) {
+  const Index channels = tiles.sweep.channels, outputs = tiles.sweep.result_channels;
+  const Index plane = staggered(packed_size(channels, outputs));
+  Scratch weights(tiles.kPlaces * plane);
+  const Index chunks = ceil_div(channels, kChunk), jobs = chunks * ceil_div(outputs, kPanel);
+  const Index pieces = pieces_for(jobs, 2, 16);
+  parallel(call, pieces, [&](Index piece) {
+    const Range own = part_of(jobs, pieces, piece);
+    for (Index job = own.begin; job < own.end; ++job) {
+      const Index c = job % chunks * kChunk, n = job / chunks * kPanel;
+      transform_weight<M>(tiles.sweep, weight, {c, std::min(c + kChunk, channels)},
+                          {n, std::min(n + kPanel, outputs)},
+                          weights + packed_at(channels, outputs, c, n), plane);
+    }
+  });
+
+  // A weight that outgrows the cache is read once for each block, so its blocks are larger.
+  // With a single vector of channels, a small block stays in the first level.
+  const bool is_narrow = std::max(channels, outputs) <= kLanes;
+  const Index most = is_narrow ? 8 : tiles.kPlaces * plane > (1 << 18) ? 2 * kRowBlock : kRowBlock;
+  const Index bands = pieces_for(tiles.count, most * 2 / 3, 32);
+  std::atomic<bool> is_finite{true};
+  epilogue.start(bands);
+  parallel(call, bands, [&](Index piece) {
+    const Range band = part_of(tiles.count, bands, piece, 2);
+    const Block<M> block(tiles, most);
+    Scratch products(block.products_size());
+    for (Index b = 0, blocks = ceil_div(band.size(), most); b < blocks; ++b) {
+      const Range part = part_of(band.size(), blocks, b, outputs > kPanel - kLanes ? 6 : 8);
+      const Range own{band.begin + part.begin, band.begin + part.end};
+      for (Index t = 0; t < own.size(); ++t) block.set(t, own.begin + t);
+      for (Index n = 0; n < outputs; n += kPanel) {
+        const Range columns{n, std::min(n + kPanel, outputs)};
+        block.multiply(own.size(), {0, channels}, weights + n * channels, plane, columns.size(),
+                       products);
+        if (!block.finish(own, columns, products, epilogue, piece)) is_finite = false;
+      }
+    }
   });
   return is_finite;
 }
@@ -200,7 +274,8 @@ bool weight_gradient(const Call& call, const Tiles<M>& tiles, float* d_weight) {
           for_vectors(0, outputs, [&](Index n, auto lanes) LAMBDA {
             float* to = cotangents + packed_at(count, outputs, t, n);
             transform<kOfCotangent<M>>(
-                [&](int i, int j) LAMBDA { return from[i][j] ? lanes.load(from[i][j] + n) : Vector{}; },
+                [&](int i, int j)
+                    LAMBDA { return from[i][j] ? lanes.load(from[i][j] + n) : Vector{}; },
                 [&](int i, int j, Vector v) LAMBDA { store(to + (i * N + j) * out_plane, v); });
           });
         }
@@ -239,7 +314,8 @@ bool weight_gradient(const Call& call, const Tiles<M>& tiles, float* d_weight) {
       for (Index c = 0; c < count; ++c) {
         for (Index n = 0; n < padded; n += kLanes) {
           transform<kToWeight<M>>(
-              [&](int i, int j) LAMBDA { return load(from + (i * N + j) * sum_plane + c * padded + n); },
+              [&](int i, int j)
+                  LAMBDA { return load(from + (i * N + j) * sum_plane + c * padded + n); },
               [&](int i, int j, Vector v) LAMBDA {
                 check += v * 0;
                 store(block + (9 * c + 3 * i + j) * padded + n, v);
@@ -255,25 +331,30 @@ bool weight_gradient(const Call& call, const Tiles<M>& tiles, float* d_weight) {
 
 // Runs `use(tiles)` with the size of tile that costs least, unless the direct sum costs less.
 template <class Use>
-bool with_best_tiles(const Sweep& sweep, Use use) {
+bool with_best_tiles(const Sweep& sweep, bool is_forward, Use use) {
   const Point least = sweep.least(), most = sweep.most();
   const bool is_square = sweep.tap_count() == 9 && most.y - least.y == 2 && most.x - least.x == 2;
   if (!is_square || sweep.step.y != 1 || sweep.step.x != 1) return false;
   const Tiles<2> small{sweep};
   const Tiles<4> large{sweep};
-  const double direct = 9.0 * sweep.pixels() * sweep.channels * ceil_div(sweep.result_channels, kLanes);
-  if (direct <= std::min(small.cost(), large.cost())) return false;
-  return small.cost() <= large.cost() ? use(small) : use(large);
+  const double direct =
+      9.0 * sweep.pixels() * sweep.channels * ceil_div(sweep.result_channels, kLanes);
+  if (direct <= std::min(small.cost(is_forward), large.cost(is_forward))) return false;
+  return small.cost(is_forward) <= large.cost(is_forward) ? use(small) : use(large);
 }
 
 }  // namespace
 
 bool winograd(const Call& call, const Sweep& sweep, Columns weight, const Epilogue& epilogue) {
-  return with_best_tiles(sweep, [&](auto& tiles) { return convolve(call, tiles, weight, epilogue); });
+  return with_best_tiles(sweep, true, [&](auto& tiles) {
+    return tiles.count <= kFewTiles ? by_panels(call, tiles, weight, epilogue)
+                                    : by_tiles(call, tiles, weight, epilogue);
+  });
 }
 
 bool winograd_weight_gradient(const Call& call, const Sweep& sweep, float* d_weight) {
-  return with_best_tiles(sweep, [&](auto& tiles) { return weight_gradient(call, tiles, d_weight); });
+  return with_best_tiles(sweep, false,
+                         [&](auto& tiles) { return weight_gradient(call, tiles, d_weight); });
 }
 
 }  // namespace paddlejax::ISA

@@ -7,7 +7,8 @@ namespace paddlejax::ISA {
 void cross_entropy_sums(const Call& call) {
   const Array& x = call.inputs[0];
   for_rows(call, x.size() / x[-1], x[-1], [&](Index row) {
-    const RowSums sums(x.floats() + row * x[-1], x[-1], value_at(call.inputs[1], x, row), call.options[0]);
+    const RowSums sums(x.floats() + row * x[-1], x[-1], value_at(call.inputs[1], x, row),
+                       call.options[0]);
     call.outputs[0].floats()[row] = sums.maximum;
     call.outputs[1].floats()[row] = sums.sum_exp;
     call.outputs[2].floats()[row] = sums.sum_offset;

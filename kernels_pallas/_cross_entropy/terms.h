@@ -12,7 +12,9 @@ struct RowSums {
     const float most = row_maximum(classes, [=](Index i, auto lanes) { return lanes.load(x + i); });
     maximum = most;
     sum_exp = row_sum(classes, [=](Index i, auto lanes) { return exp(lanes.load(x + i) - most); });
-    sum_offset = smooth ? row_sum(classes, [=](Index i, auto lanes) { return lanes.load(x + i) - origin; }) : 0;
+    sum_offset =
+        smooth ? row_sum(classes, [=](Index i, auto lanes) { return lanes.load(x + i) - origin; })
+               : 0;
   }
 };
 

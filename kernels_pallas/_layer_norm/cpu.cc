@@ -11,7 +11,8 @@ struct Standardizer {
   Standardizer(const float* row, Index length, float epsilon) : x(row) {
     rough = row_sum(length, *this) / length;
     rest = row_sum(length, *this) / length;
-    const float squares = row_sum(length, [copy = *this](Index i, auto lanes) { return copy(i, lanes) * copy(i, lanes); });
+    const float squares = row_sum(
+        length, [copy = *this](Index i, auto lanes) { return copy(i, lanes) * copy(i, lanes); });
     inverse_deviation = 1 / std::sqrt(squares / length + epsilon);
   }
   template <class Lanes>
@@ -52,12 +53,16 @@ void layer_norm_gradient(const Call& call) {
       const Standardizer normal(x.floats() + row * length, length, *call.inputs[2].floats());
       const float* d_y = call.inputs[3].floats() + row * length;
       float* d_x = call.outputs[0].floats() + row * length;
-      const auto g = [=](Index i, auto lanes) { return lanes.load(weight + i) * lanes.load(d_y + i); };
+      const auto g = [=](Index i, auto lanes) {
+        return lanes.load(weight + i) * lanes.load(d_y + i);
+      };
       const float level = row_sum(length, g) / length;
-      const float moment = row_sum(length, [=](Index i, auto lanes) { return g(i, lanes) * normal(i, lanes); });
+      const float moment =
+          row_sum(length, [=](Index i, auto lanes) { return g(i, lanes) * normal(i, lanes); });
       for_vectors(0, length, [=](Index i, auto lanes) {
         const Vector n = normal(i, lanes), own_d_y = lanes.load(d_y + i);
-        lanes.store(d_x + i, (g(i, lanes) - level - n * (moment / length)) * normal.inverse_deviation);
+        lanes.store(d_x + i,
+                    (g(i, lanes) - level - n * (moment / length)) * normal.inverse_deviation);
         lanes.store(d_weight + i, fma(own_d_y, n, lanes.load(d_weight + i)));
         lanes.store(d_bias + i, own_d_y + lanes.load(d_bias + i));
       });

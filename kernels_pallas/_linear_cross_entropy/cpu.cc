@@ -24,18 +24,24 @@ void linear_cross_entropy(const Call& call) {
     for_rows(call, rows, classes, [&](Index row) {
       float* z = logits + row * pitch;
       if (bias) {
-        for_vectors(0, classes, [=](Index i, auto lanes) { lanes.store(z + i, lanes.load(z + i) + lanes.load(bias + i)); });
+        for_vectors(0, classes, [=](Index i, auto lanes) {
+          lanes.store(z + i, lanes.load(z + i) + lanes.load(bias + i));
+        });
       }
       const Index target = targets[first + row];
       const float picked = z[std::max<Index>(target, 0)], share = shares[first + row];
       const RowSums sums(z, classes, std::isfinite(picked) ? picked : 0, smoothing != 0);
-      const float loss = sums.maximum - picked + std::log(sums.sum_exp) - smoothing * sums.sum_offset / classes;
+      const float loss =
+          sums.maximum - picked + std::log(sums.sum_exp) - smoothing * sums.sum_offset / classes;
       call.outputs[0].floats()[first + row] = target < 0 ? 0 : loss;
-      RowGradient{sums.maximum, share / sums.sum_exp, -share * smoothing / classes, share * (1 - smoothing)}
+      RowGradient{sums.maximum, share / sums.sum_exp, -share * smoothing / classes,
+                  share * (1 - smoothing)}
           .write(z, classes, target, z);
     });
-    matmul(call, scores, w.transposed(), {call.outputs[1].floats() + first * features, rows, features, features});
-    matmul(call, inputs.transposed(), scores, {call.outputs[2].floats(), features, classes, classes}, first > 0);
+    matmul(call, scores, w.transposed(),
+           {call.outputs[1].floats() + first * features, rows, features, features});
+    matmul(call, inputs.transposed(), scores,
+           {call.outputs[2].floats(), features, classes, classes}, first > 0);
     if (bias) sum_rows(call, scores, call.outputs[3].floats(), first > 0);
   }
 }

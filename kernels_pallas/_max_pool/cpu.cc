@@ -25,7 +25,8 @@ Index pixels_of(const Windows& w, Index i, Index j, Index channels, Index* offse
 void max_pool(const Call& call) {
   const Windows w(call.options);
   const Array& x = call.inputs[0];
-  const Index channels = x[-1], lines = x[0] * w.y.output, pieces = pieces_for(x.size(), 1 << 15, 16);
+  const Index channels = x[-1], lines = x[0] * w.y.output,
+              pieces = pieces_for(x.size(), 1 << 15, 16);
   parallel(call, pieces, [&](Index piece) {
     Scratch<Index> offsets(w.taps());
     const Range own = part_of(lines, pieces, piece);

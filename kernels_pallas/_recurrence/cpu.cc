@@ -14,16 +14,19 @@ struct Scan {
   const Index steps = call.inputs[0][0], batch = call.inputs[0][1], features = call.inputs[0][2];
   const Index gates = call.inputs[2][0], width = call.inputs[2][1];
   const bool is_lstm = gates == 4 * width, reverse = call.options[0];
-  const Matrix x{call.inputs[0].floats(), steps * batch, features, features};
+  const Matrix x{call.inputs[0].floats(), steps* batch, features, features};
   const Matrix weight_ih{call.inputs[1].floats(), gates, features, features};
   const Matrix weight_hh{call.inputs[2].floats(), gates, width, width};
 
   // The first of the rows `[time * batch]` at this turn of the loop.
   Index row_at(Index turn) const { return (reverse ? steps - 1 - turn : turn) * batch; }
-  bool is_real(Index row) const { return !call.inputs[7] || static_cast<const bool*>(call.inputs[7].data)[row]; }
+  bool is_real(Index row) const {
+    return !call.inputs[7] || static_cast<const bool*>(call.inputs[7].data)[row];
+  }
   // A state before this turn, from all its later values and the input that has its first.
   float* before(Index turn, Index member, float* later, Index input) const {
-    return turn ? later + (row_at(turn - 1) + member) * width : call.inputs[input].floats() + member * width;
+    return turn ? later + (row_at(turn - 1) + member) * width
+                : call.inputs[input].floats() + member * width;
   }
 
   // Calls `run(members, times_weight)` on each thread. `times_weight(a, c, accumulate)` multiplies
@@ -46,7 +49,8 @@ struct Scan {
       Scratch<const float*> rows(members.size());
       Scratch<float*> results(members.size());
       run(members, [&](const float* a, float* c, bool accumulate) {
-        for (Index m = 0; m < members.size(); ++m) rows[m] = a + m * depth, results[m] = c + m * columns;
+        for (Index m = 0; m < members.size(); ++m)
+          rows[m] = a + m * depth, results[m] = c + m * columns;
         multiply({rows, results, members.size(), offsets}, depth, b, {0, columns}, accumulate);
       });
     });
@@ -69,7 +73,8 @@ void recurrence(const Call& call) {
       times_weight(s.before(turn, members.begin, outputs, 5), projected, false);
       for (Index m = members.begin; m < members.end; ++m) {
         const Index row = s.row_at(turn) + m;
-        const float *old_h = s.before(turn, m, outputs, 5), *from_h = projected + (m - members.begin) * s.gates;
+        const float *old_h = s.before(turn, m, outputs, 5),
+                    *from_h = projected + (m - members.begin) * s.gates;
         const float* old_c = s.is_lstm ? s.before(turn, m, memory, 6) : old_h;
         float *g = gates + row * s.gates, *h = outputs + row * width, *kept = memory + row * width;
         if (!s.is_real(row)) {
@@ -81,8 +86,12 @@ void recurrence(const Call& call) {
             const Vector v = lanes.load(values + gate * width + j);
             return bias ? v + lanes.load(bias + gate * width + j) : v;
           };
-          const auto both = [&](Index gate) { return sum(g, bias_ih, gate) + sum(from_h, bias_hh, gate); };
-          const auto keep = [&](Index gate, Vector v) { return lanes.store(g + gate * width + j, v), v; };
+          const auto both = [&](Index gate) {
+            return sum(g, bias_ih, gate) + sum(from_h, bias_hh, gate);
+          };
+          const auto keep = [&](Index gate, Vector v) {
+            return lanes.store(g + gate * width + j, v), v;
+          };
           const Vector first = keep(0, sigmoid(both(0))), second = keep(1, sigmoid(both(1)));
           if (is_lstm) {
             const Vector c = fma(second, lanes.load(old_c + j), first * keep(2, tanh(both(2))));
@@ -100,7 +109,8 @@ void recurrence(const Call& call) {
   });
 }
 
-// The same inputs, then outputs, gates, memory, and the cotangents of outputs and of the last h and c
+// The same inputs, then outputs, gates, memory, and the cotangents of outputs and of the last h and
+// c
 // -> the cotangents of the first seven inputs
 void recurrence_gradient(const Call& call) {
   const Scan s{call};
@@ -128,7 +138,9 @@ void recurrence_gradient(const Call& call) {
           const Vector d = lanes.load(own_d_h + j) + lanes.load(d_output + j);
           if (!is_real) return lanes.store(own_d_h + j, d);
           const auto gate = [&](Index i) { return lanes.load(g + i * width + j); };
-          const auto put = [&](float* to, Index i, Vector v) { lanes.store(to + i * width + j, v); };
+          const auto put = [&](float* to, Index i, Vector v) {
+            lanes.store(to + i * width + j, v);
+          };
           const Vector first = gate(0), second = gate(1), candidate = gate(2);
           if (own_d_c) {
             const Vector out = gate(3), squashed = tanh(lanes.load(kept + j));
@@ -150,7 +162,8 @@ void recurrence_gradient(const Call& call) {
           }
         });
       }
-      times_weight(of_output + (s.row_at(turn) + members.begin) * s.gates, d_h + members.begin * width, true);
+      times_weight(of_output + (s.row_at(turn) + members.begin) * s.gates,
+                   d_h + members.begin * width, true);
     }
   });
 
@@ -168,7 +181,8 @@ void recurrence_gradient(const Call& call) {
            rows_of(outputs, s.reverse ? s.batch : 0, later, width), d_weight_hh, true);
   }
   if (call.outputs[3]) sum_rows(call, inputs, call.outputs[3].floats());
-  if (call.outputs[4]) sum_rows(call, rows_of(of_output, 0, s.x.rows, s.gates), call.outputs[4].floats());
+  if (call.outputs[4])
+    sum_rows(call, rows_of(of_output, 0, s.x.rows, s.gates), call.outputs[4].floats());
 }
 
 }  // namespace paddlejax::ISA

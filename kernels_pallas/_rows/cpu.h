@@ -47,11 +47,14 @@ INLINE float row_sum(Index length, Term term) {
   return sum(total);
 }
 
-// The greatest `term(i, lanes)`, and at least `kLowest`. It passes over NaN, which the sums then meet.
+// The greatest `term(i, lanes)`, and at least `kLowest`. It passes over NaN, which the sums then
+// meet.
 template <class Term>
 INLINE float row_maximum(Index length, Term term) {
   Vector most = splat(kLowest);
-  for_vectors(0, length, [&](Index i, auto lanes) { most = at_least(most, lanes.fill(term(i, lanes), kLowest)); });
+  for_vectors(0, length, [&](Index i, auto lanes) {
+    most = at_least(most, lanes.fill(term(i, lanes), kLowest));
+  });
   return reduce_lanes(most, at_least);
 }
 

@@ -8,6 +8,7 @@
 """
 
 from paddlejax.models._bert import Bert
+from paddlejax.models._mobilenet import MobileNetV3, mobilenet_v3_large, mobilenet_v3_small
 from paddlejax.models._resnet import (
     ResNet,
     resnet18,
@@ -21,8 +22,11 @@ from paddlejax.models._tagger import Tagger
 
 __all__ = [
     "Bert",
+    "MobileNetV3",
     "ResNet",
     "Tagger",
+    "mobilenet_v3_large",
+    "mobilenet_v3_small",
     "resnet18",
     "resnet20",
     "resnet34",

@@ -45,15 +45,23 @@ def _training():
         title = f"Training step, ResNet-{depth}, {size} x {side} x {side}"
         arguments, flops = (size, depth, side), 3 * size * forward_flops
         yield Row(title, "training.step", arguments, (*TORCH, "paddle"), 2e-3, flops)
+    for name, size, kind, side, flops in (
+        ("MobileNetV3", 16, "mobile", 224, 0.43e9),
+        ("a plain NCHW stack", 19, "stack", 99, 0.21e9),
+    ):
+        shape, arguments = f"{name}, {size} x {side} x {side}", (size, kind, side)
+        yield Row(
+            f"Training step, {shape}", "training.step", arguments, TORCH, 2e-3, 3 * size * flops
+        )
+        yield Row(f"Inference, {shape}", "training.inference", arguments, TORCH, 2e-5, size * flops)
 
 
 def _models():
     for depth, flops in ((18, 3.63e9), (50, 8.18e9)):
-        title, arguments = (
-            f"Inference, ResNet-{depth}, 10 x 224 x 224",
-            (10, f"timm/resnet{depth}.a1_in1k"),
-        )
-        yield Row(title, "models.resnet", arguments, TORCH, 2e-5, 10 * flops, growth=0.1)
+        for size, growth in ((1, 10), (10, 0.1)):
+            title = f"Inference, ResNet-{depth}, {size} x 224 x 224"
+            arguments = size, f"timm/resnet{depth}.a1_in1k"
+            yield Row(title, "models.resnet", arguments, TORCH, 2e-5, size * flops, growth=growth)
     title, arguments = "Inference, BERT-base, 10 x 128", (10, "dslim/bert-base-NER", 128)
     yield Row(title, "models.bert", arguments, TORCH, 2e-5, 10 * 22.35e9, growth=0.1)
     for kind, gates in (("LSTM", 4), ("GRU", 3)):
@@ -141,7 +149,10 @@ def _fused(platform):
     shape = 2048, 1024, 1024
     title, flops = _sized("Matmul with bias", shape, False), 2 * math.prod(shape)
     yield Row(title, "fused.matmul_bias", shape, _FUSED_PEERS, flops=flops)
-    yield linear_cross_entropy((2000, 512, 32000))
+    each = linear_cross_entropy((2000, 512, 32000))
+    yield each
+    title = each.title.replace("Linear", "Mean linear")
+    yield each._replace(title=title, workload="fused.mean_linear_cross_entropy")
 
 
 def _distributions():

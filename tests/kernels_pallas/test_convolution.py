@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernels_pallas._convolution import xla
-from kernels_pallas._internal import Windows, convolve
+from kernels_pallas._internal import Windows
 from tests.support import sliding
 from tests.support.helpers import normal
 

@@ -111,7 +111,7 @@ void* take_scratch(std::size_t bytes) {
     block = {};
     block.data.reset(::operator new(bytes, kCacheLine));
     block.bytes = bytes;
-    advise_huge_pages(block.data.get(), bytes);
+    if (bytes >= kHugePage) advise_huge_pages(block.data.get(), bytes);
   }
   ++blocks_taken;
   return block.data.get();
@@ -125,9 +125,9 @@ void release_scratch() {
 void advise_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::size_t bytes) {
 #if defined(MADV_HUGEPAGE)
   const auto address = reinterpret_cast<std::uintptr_t>(data);
-  const std::uintptr_t begin = (address + kHugePage - 1) / kHugePage * kHugePage;
-  const std::uintptr_t end = (address + bytes) / kHugePage * kHugePage;
-  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
+  const std::uintptr_t begin = address / kHugePage * kHugePage;
+  const std::uintptr_t end = (address + bytes + kHugePage - 1) / kHugePage * kHugePage;
+  if (bytes >= kHugePage / 8) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);
 #endif
 }
 

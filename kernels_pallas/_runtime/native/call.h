@@ -95,7 +95,8 @@ class Scratch {
   T* data_;
 };
 
-// Asks Linux to back a large buffer with huge pages. Faults on a fresh one can double a pass's time.
+// Asks Linux for huge pages wherever a large buffer lies. XLA maps its temporaries afresh at each
+// call, and their faults can double a pass's time.
 void advise_huge_pages(void* data, std::size_t bytes);
 
 }  // namespace paddlejax

@@ -160,14 +160,14 @@ void copy_transposed(const float* from, Index from_stride, Index rows, Index col
 }
 
 void matmul(const Call& call, Matrix a, Matrix b, Matrix c, bool accumulate) {
-  const Index depth = a.columns;
+  // Read in place, a transposed `a` would touch a new line for each k, often in one set of the
+  // cache.
+  const bool copies = a.column_stride != 1;
+  const Index depth = a.columns, chunk = copies ? kMostDepth : depth, pitch = kMostDepth + 16;
   Scratch<Index> offsets(2 * depth);
-  for (Index k = 0; k < depth; ++k) {
-    offsets[k] = k * a.column_stride;
-    offsets[depth + k] = k * b.row_stride;
-  }
+  for (Index k = 0; k < depth; ++k) offsets[k] = k, offsets[depth + k] = k * b.row_stride;
   // Each band of rows packs `b` anew, so columns are shared out first.
-  const Index wanted = pieces_for(c.rows * c.columns * depth, 1 << 21, 16);
+  const Index wanted = pieces_for(c.rows * c.columns * depth, 1 << 21, 8);
   const Index fewest_bands = std::max<Index>(1, ceil_div(c.rows, 512));
   const Index strips = pieces_for(c.columns, kPanel, ceil_div(wanted, fewest_bands));
   const Index bands = std::max(fewest_bands, pieces_for(c.rows, 96, wanted / strips));
@@ -175,12 +175,21 @@ void matmul(const Call& call, Matrix a, Matrix b, Matrix c, bool accumulate) {
     const Range band = part_of(c.rows, bands, piece / strips, kRowBlock);
     Scratch<const float*> rows(band.size());
     Scratch<float*> results(band.size());
+    Scratch copy(copies ? band.size() * pitch : 0);
     for (Index m = 0; m < band.size(); ++m) {
-      rows[m] = a.data + (band.begin + m) * a.row_stride;
+      rows[m] = copies ? copy + m * pitch : a.data + (band.begin + m) * a.row_stride;
       results[m] = c.data + (band.begin + m) * c.row_stride;
     }
-    multiply({rows, results, band.size(), offsets}, depth, {b.data, offsets + depth, b.column_stride},
-             part_of(c.columns, strips, piece % strips, kPanel), accumulate);
+    for (Index k = 0; k < depth; k += chunk) {
+      const Index size = std::min(chunk, depth - k);
+      if (copies) {
+        const float* from = a.data + k * a.column_stride + band.begin;
+        copy_transposed(from, a.column_stride, size, band.size(), copy, pitch);
+      }
+      multiply({rows, results, band.size(), offsets}, size,
+               {b.data, offsets + depth + k, b.column_stride},
+               part_of(c.columns, strips, piece % strips, kPanel), accumulate || k);
+    }
   });
 }
 

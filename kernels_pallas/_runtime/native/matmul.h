@@ -13,7 +13,7 @@
 namespace paddlejax::ISA {
 
 constexpr Index kPanel = (kRegisters == 32 ? 4 : 2) * kLanes;  // A panel's columns.
-constexpr Index kRowBlock = 24;  // Every tile's height divides it.
+constexpr Index kRowBlock = 24;                                // Every tile's height divides it.
 
 // a[m][k] is rows[m][offsets[k]], and c[m][n] is results[m][n].
 struct Rows {
@@ -60,7 +60,8 @@ struct Matrix {
   Matrix transposed() const { return {data, columns, rows, column_stride, row_stride}; }
 };
 
-// `c = a @ b`, or `c += a @ b`, on the call's threads. The columns of `c` must be adjacent.
+// `c = a @ b`, or `c += a @ b`, on the call's threads. The columns of `c` must be adjacent, and the
+// rows or the columns of `a`.
 void matmul(const Call& call, Matrix a, Matrix b, Matrix c, bool accumulate = false);
 
 // Sets `sums` to the sum of the rows of `a`, or adds that to it. The columns must be adjacent.

@@ -29,6 +29,10 @@ def linear_cross_entropy(rows, width, classes):
     return learned, [_labels(rows, classes)], np.ones(rows, np.float32)
 
 
+def mean_linear_cross_entropy(*shape):
+    return *linear_cross_entropy(*shape)[:2], np.ones((), np.float32)
+
+
 def _weight(width, outputs):
     return normal(width, outputs, seed=1) / np.float32(width**0.5)
 

@@ -59,3 +59,8 @@ def matmul_bias(*shape):
 
 def linear_cross_entropy(*shape):
     return timed(lambda x, w, labels: _losses(x @ w, labels), inputs.linear_cross_entropy(*shape))
+
+
+def mean_linear_cross_entropy(*shape):
+    arrays = inputs.mean_linear_cross_entropy(*shape)
+    return timed(lambda x, w, labels: _losses(x @ w, labels).mean(), arrays)

@@ -27,3 +27,8 @@ def matmul_bias(*shape):
 
 def linear_cross_entropy(*shape):
     return _timed(kernels.linear_cross_entropy, inputs.linear_cross_entropy(*shape))
+
+
+def mean_linear_cross_entropy(*shape):
+    mean = functools.partial(kernels.linear_cross_entropy, reduction="mean")
+    return _timed(mean, inputs.mean_linear_cross_entropy(*shape))

@@ -47,3 +47,8 @@ def matmul_bias(*shape):
 
 def linear_cross_entropy(*shape):
     return _timed(lambda x, w, labels: _losses(x @ w, labels), inputs.linear_cross_entropy(*shape))
+
+
+def mean_linear_cross_entropy(*shape):
+    arrays = inputs.mean_linear_cross_entropy(*shape)
+    return _timed(lambda x, w, labels: _losses(x @ w, labels).mean(), arrays)

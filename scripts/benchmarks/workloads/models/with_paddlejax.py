@@ -7,7 +7,7 @@ from scripts.benchmarks import inputs
 from tests.support import seeded
 
 
-def _timed(function, model, x):
+def served(function, model, x):
     """The model is taken apart once, as is usual when serving."""
     leaves, structure = jax.tree.flatten(model)
     compiled = jax.jit(lambda leaves, x: function(structure.unflatten(leaves), x))
@@ -17,12 +17,12 @@ def _timed(function, model, x):
 
 def resnet(size, name):
     model = models.ResNet.from_pretrained(name)
-    run = _timed(models.ResNet.__call__, model, inputs.batch(size, 224)[0])
+    run = served(models.ResNet.__call__, model, inputs.batch(size, 224)[0])
     return run, {"check": inputs.samples(run())}
 
 
 def bert(size, name, length):
-    run = _timed(models.Bert.__call__, models.Bert.from_pretrained(name), seeded.ids(size, length))
+    run = served(models.Bert.__call__, models.Bert.from_pretrained(name), seeded.ids(size, length))
     return run, {"check": inputs.samples(run())}
 
 
@@ -31,5 +31,5 @@ def recurrent(size, kind, length, width):
     shapes = {key: getattr(model, key).shape for key in model.state_aliases().values()}
     io.set_state_dict(model, seeded.torch_weights(shapes))
     gradient = jax.grad(lambda model, x: jnp.square(model(x)[0]).mean((0, 1)).sum(), (0, 1))
-    run = _timed(gradient, model, inputs.normal(size, length, width))
+    run = served(gradient, model, inputs.normal(size, length, width))
     return run, {"check": inputs.samples(run()[0].weight_hh_l0_reverse[...])}

@@ -4,7 +4,7 @@ import torch
 from torch import nn
 
 from scripts.benchmarks import inputs, torch_setup
-from scripts.benchmarks.workloads.training.blocks import resnet_blocks
+from scripts.benchmarks.workloads.training.blocks import STACK, resnet_blocks
 from tests.support.store import seeded_weights
 
 
@@ -34,21 +34,58 @@ def _resnet(depth):
     for i, blocks in enumerate(stages, 1):
         layers[f"layer{i}"] = nn.Sequential(*(_Block(*block) for block in blocks))
     fc = nn.Linear(stages[-1][-1][1], inputs.CLASSES)
-    model = nn.Sequential(
+    return nn.Sequential(
         OrderedDict(layers, avgpool=nn.AdaptiveAvgPool2d(1), flatten=nn.Flatten(), fc=fc)
     )
 
-    shapes = {key: tuple(p.shape) for key, p in model.named_parameters()}
-    weights = seeded_weights({**shapes, "fc.weight": shapes["fc.weight"][::-1]})
-    weights["fc.weight"] = weights["fc.weight"].T
-    model.load_state_dict(
-        {key: torch.tensor(value) for key, value in weights.items()}, strict=False
+
+def _stack():
+    layers = []
+    for channels, width, size, stride, groups in STACK:
+        conv = nn.Conv2d(channels, width, size, stride, size // 2, 1, groups, bias=False)
+        layers += conv, nn.BatchNorm2d(width), nn.ReLU(inplace=True)
+    head = nn.Linear(width, inputs.CLASSES)
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), head)
+
+
+def _mobile():
+    """torchvision's own, with its layers under Paddle's names."""
+    from scripts.fixtures.torch_models import torchvision
+
+    model = torchvision.models.mobilenet_v3_large(num_classes=inputs.CLASSES)
+    first, *blocks, last = model.features
+    for block in blocks:
+        *wide, narrow = block.block
+        excites = hasattr(wide[-1], "fc1")
+        names = ["expand_conv", "bottleneck_conv", *["mid_se"] * excites][-len(wide) :]
+        block.block = nn.Sequential(OrderedDict(zip(names, wide, strict=True), linear_conv=narrow))
+    model.features = nn.Sequential(
+        OrderedDict(conv=first, blocks=nn.Sequential(*blocks), lastconv=last)
     )
+    model.classifier[2] = nn.Identity()
+    return model
+
+
+def _network(kind):
+    model = {"mobile": _mobile, "stack": _stack}.get(kind, lambda: _resnet(kind))()
+    for key, tensor in model.state_dict().items():
+        name = key.removeprefix("features.").replace(".block.", ".")
+        name = name.replace("running_mean", "_mean").replace("running_var", "_variance")
+        if tensor.ndim:  # Paddle's matrices are transposed.
+            target = tensor.T if tensor.ndim == 2 else tensor
+            target.copy_(torch.tensor(seeded_weights({name: tuple(target.shape)})[name]))
     return model.to(memory_format=torch.channels_last)
 
 
-def step(size, depth, side):
-    model = torch_setup.compiled(_resnet(depth))
+def inference(size, kind, side):
+    model = torch_setup.compiled(_network(kind).eval())
+    images = torch.tensor(inputs.batch(size, side)[0]).contiguous(memory_format=torch.channels_last)
+    run = torch.inference_mode()(lambda: model(images))
+    return run, {"check": inputs.samples(torch_setup.to_numpy(run()))}
+
+
+def step(size, kind, side):
+    model = torch_setup.compiled(_network(kind))
     optimizer = torch.optim.SGD(model.parameters(), inputs.LEARNING_RATE, inputs.MOMENTUM)
     images, labels = map(torch.tensor, inputs.batch(size, side))
     images = images.contiguous(memory_format=torch.channels_last)
