@@ -24,6 +24,7 @@ nav:
   - Topics:
       - files.md
       - kernels.md
+      - cpu.md
       - text.md
       - distributed.md
       - command-line.md

@@ -22,6 +22,7 @@ QUICK = [
     "tests/kernels_pallas/test_softmax.py::test_kernel_keeps_nan_in_its_row",
     "tests/kernels_pallas/test_softmax.py::test_xla_values_and_gradients",
     "tests/nn/test_against_paddle.py",
+    "tests/nn/test_fusion.py",
     "tests/optimizer/test_momentum.py",
     "tests/text/test_conll.py",
     "tests/training/test_parts.py",

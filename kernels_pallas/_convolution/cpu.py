@@ -39,7 +39,9 @@ def _forward(
         return (y, None), None
     moment, inputs = None if norm.moments else shape[-1:], (x, weight, bias, *[None] * 6)
     z, *found = library.call("convolution", [shape, moment, moment], *inputs, options=[*options, 0])
-    return norms.normalized(z, norm, residual, moment and (found[0], found[1]), activation), z
+    return norms.normalized(
+        z, norm, residual, (found[0], found[1]) if moment else None, activation
+    ), z
 
 
 def _backward(

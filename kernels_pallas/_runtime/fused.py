@@ -20,7 +20,8 @@ class Fused:
     """Call it as `operation(*operands, **options)`, where `dispatch.on_cpu` says so.
 
     Operands and results are pytrees of arrays, and options are hashable. Floats are widened, so
-    results are float32. `grad` runs the two kernels. Every other derivative, `vmap` and export are those of `plain`.
+    results are float32. `grad` runs the two kernels. Every other derivative, `vmap` and export are
+    those of `plain`.
 
     Args:
         name: What a printed program calls it.
@@ -62,12 +63,12 @@ class Fused:
 
         @jax.custom_jvp
         def operation(*leaves: jax.Array) -> Any:
-            return forward(*tree.unflatten(leaves), keep=False)[0]
+            return forward(*jax.tree.unflatten(tree, leaves), keep=False)[0]
 
         @functools.partial(operation.defjvp, symbolic_zeros=True)
         def _(leaves: Any, tangents: Any) -> Any:
             moving = {i: t for i, t in enumerate(tangents) if not isinstance(t, SymbolicZero)}
-            operands = tree.unflatten(leaves)
+            operands = jax.tree.unflatten(tree, leaves)
             results, kept = forward(*operands, keep=True)
             known = operands, *jax.lax.stop_gradient((results, kept))
             tangent = self._passes["tangent"]
@@ -87,7 +88,7 @@ class Fused:
 
         def plain(changed: dict[int, jax.Array]) -> Any:
             merged = (changed.get(i, leaf) for i, leaf in enumerate(leaves))
-            return self._plain(*tree.unflatten(merged), **options)
+            return self._plain(*jax.tree.unflatten(tree, merged), **options)
 
         return plain, {i: leaves[i] for i in moving}
 
@@ -110,5 +111,6 @@ class Fused:
     def _tuned_backward(
         self, *arrays: Any, back_end: BackEnd, moving: tuple[int, ...], **options: Any
     ) -> Any:
-        leaves = jax.tree.structure(arrays[0]).flatten_up_to(self._backward(*arrays, **options))
+        tree: Any = jax.tree.structure(arrays[0])
+        leaves = tree.flatten_up_to(self._backward(*arrays, **options))
         return {i: leaves[i] for i in moving}

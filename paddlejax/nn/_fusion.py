@@ -53,7 +53,7 @@ def in_turn(layers: Sequence[Callable[..., Any]], x: Any) -> Any:
 
 def _are_joined(conv: Any, norm: Any, x: Any) -> bool:
     return (
-        _NORM_AFTER.get(type(conv)) is type(norm)
+        (type(conv), type(norm)) in _NORM_AFTER.items()
         and channel_axis(conv.data_format) == channel_axis(norm.data_format)
         and jnp.issubdtype(jnp.result_type(jnp.asarray(x), conv.weight.dtype), jnp.floating)
     )

@@ -106,6 +106,8 @@ class Server:
     def time(self):
         length, calls = _TURN_ON_CPU if self._platform == "cpu" else _TURN_ON_ACCELERATOR
         seconds = []
+        # A virtual machine's host takes back what is freed in a pause, and is slow to return it.
+        self._library.wait(self._run())
         while calls * sum(seconds) < length:
             started = time.perf_counter()
             for _ in range(calls - 1):

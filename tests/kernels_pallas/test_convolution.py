@@ -10,12 +10,22 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kernels_pallas._convolution import plain as forms
 from kernels_pallas._convolution import xla
-from kernels_pallas._internal import Windows
+from kernels_pallas._internal import Convolution, Windows
 from tests.support import sliding
 from tests.support.helpers import normal
 
 pair = st.tuples(st.integers(1, 3), st.integers(1, 3))
+
+
+def convolve(x, weight, windows):
+    """In XLA's forms, which serve wherever the CPU's kernels do not."""
+    return forms.convolve(x, weight, None, windows, 1)
+
+
+def by_default(x, weight, windows):
+    return Convolution(x, weight, None, windows, 1).output()
 
 
 def check_convolution(shape, kernel, stride, padding, dilation, outputs=3, dtype=np.float64):
@@ -27,7 +37,7 @@ def check_convolution(shape, kernel, stride, padding, dilation, outputs=3, dtype
 
     @jax.jit
     def all_three(x, weight, d_y):
-        y, pull_back = jax.vjp(lambda x, weight: convolve(x, weight, windows), x, weight)
+        y, pull_back = jax.vjp(lambda x, weight: by_default(x, weight, windows), x, weight)
         return y, *pull_back(d_y)
 
     with jax.enable_x64():
@@ -79,8 +89,7 @@ def test_winograd(shape, padding):
     check_convolution(shape, (3, 3), (1, 1), padding, (1, 1), outputs=34)
 
 
-def test_winograd_rounds_as_the_direct_sum_does_and_keeps_a_nan_in_its_place(monkeypatch):
-    monkeypatch.setenv("PADDLEJAX_ONEDNN", "0")
+def test_winograd_rounds_as_the_direct_sum_does_and_keeps_a_nan_in_its_place():
     x, weight = abs(normal(2, 16, 16, 64)), normal(64, 64, 3, 3)
     x[0, 5, 6, 0] = np.nan
     windows = Windows.square((16, 16), 3)._replace(padding=((1, 1), (1, 1)))
@@ -102,7 +111,7 @@ def test_winograd_rounds_as_the_direct_sum_does_and_keeps_a_nan_in_its_place(mon
         ((2, 3, 4, 5, 6), (2, 3, 2), (2, 1, 1), ((1, 0), (0, 2), (1, 1)), (1, 1, 2)),
     ],
 )
-def test_float32_which_onednn_serves_where_it_is_present(shape, kernel, stride, padding, dilation):
+def test_float32_which_the_cpu_s_kernels_serve(shape, kernel, stride, padding, dilation):
     check_convolution(shape, kernel, stride, padding, dilation, 19, np.float32)
 
 
@@ -199,7 +208,17 @@ def test_accelerators_get_the_plain_form(image, platform):
         jax.ShapeDtypeStruct(s, "float32") for s in ((64, *image, 8), (8, 8, *windows.kernel))
     )
     with jax.default_device("cpu"):
-        traced = jax.jit(gradient(lambda x, weight: convolve(x, weight, windows))).trace(*shapes)
+        traced = jax.jit(gradient(lambda x, weight: by_default(x, weight, windows))).trace(*shapes)
     text = traced.lower(lowering_platforms=(platform,)).as_text()
-    signs = ["dot_general" in text or "__onednn" in text, "stablehlo.while" in text]
+    signs = ["paddlejax_kernel" in text, "stablehlo.convolution" not in text]
     assert signs == [platform == "cpu"] * 2
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(1, 1), (1, 2), (3, 2)])
+def test_narrow_groups_are_a_sum_of_shifted_slices(inputs, outputs):
+    windows = Windows((7, 6), (3, 2), (2, 1), (1, 2), ((1, 0), (0, 2)))
+    operands = normal(2, 7, 6, 4 * inputs), normal(4 * outputs, inputs, 3, 2, seed=1)
+    shifted = jax.jit(gradient(lambda x, weight: forms.convolve(x, weight, None, windows, 4)))
+    own = jax.jit(gradient(lambda x, weight: xla.output(x, weight, windows, 4)))
+    assert "stablehlo.convolution" not in shifted.lower(*operands).as_text()
+    chex.assert_trees_all_close(shifted(*operands), own(*operands), atol=2e-5)

@@ -53,7 +53,10 @@ def _convolution(draws, windows, batch, inputs, outputs, groups, activations):
 
     def apply(x, weight, bias, norm, residual):
         layer = kernels.Convolution(x, weight, bias, windows, groups)
-        return layer.normalized(norm, residual, activation) if norm else layer.output()
+        if not norm:
+            return layer.output()
+        # The gradient in epsilon is a sum that cancels, so only `batch_norm` compares it.
+        return layer.normalized(norm._replace(epsilon=np.float32(0.01)), residual, activation)
 
     return apply, (x, weight / np.float32(np.sqrt(weight[0].size)), bias, norm, residual)
 

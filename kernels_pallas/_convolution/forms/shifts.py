@@ -18,7 +18,7 @@ def pays(weight_shape: tuple[int, ...]) -> bool:
 def output(x: jax.Array, weight: jax.Array, windows: Windows, groups: int) -> jax.Array:
     outputs, inputs = weight.shape[:2]
     filters = widened(weight).reshape(outputs, inputs, -1).transpose(1, 2, 0)
-    terms = []
+    terms: list[jax.Array] = []
     for channel in range(inputs):
         own = jnp.repeat(widened(x)[..., channel::inputs], outputs // groups, -1)
         terms += map(jnp.multiply, windows.taps(own, 0), filters[channel])

@@ -18,7 +18,7 @@ PACKAGED = HERE / "kernels.so"  # In a wheel; or else a note that says why not.
 WHY_NOT_PACKAGED = HERE / "unbuilt.txt"
 
 # From the most basic. The linker keeps the first copy of a template that several of them use.
-INSTRUCTION_SETS = {
+INSTRUCTION_SETS: dict[str, dict[str, tuple[str, ...]]] = {
     "x86_64": {
         "avx2": ("-mavx2", "-mfma"),
         "avx512": ("-mavx512f", "-mavx512vl", "-mavx512bw", "-mavx512dq", "-mfma"),
@@ -89,7 +89,7 @@ class Toolchain(NamedTuple):
 
 
 def library_path(jaxlib_version: str = "oldest") -> Path:
-    """Where a checkout keeps the library of its present sources, built for this jaxlib and later."""
+    """Where a checkout keeps the library of its present sources, for this jaxlib and later."""
     sources = sorted([*PACKAGE.rglob("*.cc"), *PACKAGE.rglob("*.h")])
     return OBJECTS / f"kernels-{_digest(sources, [ARCHITECTURE])}-{jaxlib_version}.so"
 

@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import logging
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -42,6 +43,7 @@ def _path() -> Path:
     if (installed := build.library_path()).exists():
         return installed
     if not (rebuilt := build.library_path(jaxlib.__version__)).exists():
+        logging.getLogger(__name__).warning("Building the CPU kernels, whose sources have changed.")
         build.build_library(rebuilt, Path(jax.ffi.include_dir()))
     return rebuilt
 
@@ -75,4 +77,4 @@ def call(
             given=np.array([operand is not None for operand in operands], np.int64),
             wanted=np.array([result is not None for result in results], np.int64),
         )
-    return tree.unflatten(arrays)
+    return jax.tree.unflatten(tree, arrays)
