@@ -58,7 +58,7 @@ def cases():
             lambda x, n: text.viterbi_decode(x, transition[2:], n),
             (SCORES, LENGTHS),
         ),
-        "chunk_eval": (lambda a: text.chunk_eval(a, a, num_chunk_types=2)[2][None], (TAGS,)),
+        "chunk_eval": (lambda a: text.chunk_eval(a, a, num_chunk_types=2).f1[None], (TAGS,)),
         "cross_entropy": (lambda x, y: F.cross_entropy(x, y, reduction="none"), (SCORES, TAGS)),
         "dropout": (lambda x: F.dropout(x, 0.5, key=jax.random.key(0)), (SCORES,)),
         "pooling": (lambda x: F.avg_pool2d(F.max_pool2d(x, 3, 2, 1), 2), (IMAGES,)),

@@ -48,7 +48,15 @@ class _BatchNorm(nnx.Module):
     def __call__(
         self, x: ArrayLike, *, residual: ArrayLike | None = None, activation: str | None = None
     ) -> jax.Array:
-        """`activation(norm(x) + residual)`, with the two as for `functional.batch_norm`."""
+        """Normalise `x`, and in training move the running statistics.
+
+        Args:
+            x: A batch in `data_format`.
+            residual, activation: As for `functional.batch_norm`.
+
+        Returns:
+            `activation(norm(x) + residual)`, an array like `x`.
+        """
         values = jnp.moveaxis(as_floating(self._checked(x)), channel_axis(self.data_format), -1)
         return self._normalized(values, residual, activation)
 

@@ -72,7 +72,9 @@ def test_convolution_and_its_transpose(layout, groups):
     @jax.jit
     def run(x, y, *parameters):
         return (
-            _conv.conv(layout, x, *parameters, *placing, *spacing),
+            layout.from_channels_last(
+                _conv.convolution(layout, x, *parameters, *placing, *spacing).output()
+            ),
             _conv_transpose.conv_transpose(
                 layout, y, *parameters, *placing, 0, *spacing, windows.image
             ),

@@ -165,7 +165,7 @@ def test_a_full_disk_stops_the_run_and_loses_nothing(data, left_alone, out):
         [result] = processes.results(job)
     assert (result.returncode, runs.newest_step(out)) == (2, before)
     assert "File too large. The earlier checkpoints are intact." in result.stderr
-    assert "Traceback" not in result.stderr
+    assert "Traceback" not in result.stderr, result.stderr
     finish(data, out)
     assert runs.outcome(out) == runs.outcome(left_alone)
 
