@@ -31,6 +31,7 @@ def _run(arguments: argparse.Namespace, owns_process: bool) -> int:
         # A program that calls `main` keeps JAX's settings as it made them.
         if owns_process and arguments.command in ("train", "predict"):
             training.enable_compilation_cache()
+            _hide_abandoned_writes()
         commands = {"train": _train, "predict": _predict, "inspect": _inspect, "convert": _convert}
         commands[arguments.command](arguments)
         sys.stdout.flush()
@@ -56,6 +57,15 @@ def _run(arguments: argparse.Namespace, owns_process: bool) -> int:
     finally:
         logging.getLogger("paddlejax").removeHandler(notes)
     return 0
+
+
+def _hide_abandoned_writes() -> None:
+    """When a write fails, Orbax closes its event loop, and each other write prints a traceback."""
+    report = sys.unraisablehook
+    sys.unraisablehook = lambda error: (
+        None if str(error.exc_value) == "Event loop is closed" else report(error)
+    )
+    logging.getLogger("asyncio").addFilter(lambda record: "never retrieved" not in str(record.msg))
 
 
 class _Note(logging.Formatter):
