@@ -66,7 +66,7 @@ def _models():
     yield Row(title, "models.bert", arguments, TORCH, 2e-5, 10 * 22.35e9, growth=0.1)
     for kind, gates in (("LSTM", 4), ("GRU", 3)):
         title, flops = f"Two-way {kind} and gradient, 32 x 64 x 256", 24 * gates * 32 * 64 * 256**2
-        yield Row(title, "models.recurrent", (32, kind, 64, 256), ("torch",), flops=flops)
+        yield Row(title, "models.recurrent", (32, kind, 64, 256), TORCH, flops=flops)
 
 
 def _tagging():

@@ -110,7 +110,7 @@ def test_a_saturated_tanh_keeps_its_log_prob():
     d = D.TanhTransform()(D.Normal(20, 1))
     draws = jax.jit(lambda d: (d.base.sample(KEY, (5,)), *d.rsample_and_log_prob(KEY, (5,))))
     x, y, log_prob = np.float64(draws(d))
-    assert ((1 - 1e-6 < y) & (y < 1)).all()  # Held inside the support.
+    assert ((y > 1 - 1e-6) & (y < 1)).all()  # Held inside the support.
     np.testing.assert_allclose(log_prob, stats.norm(20).logpdf(x) + 2 * np.log(np.cosh(x)), 1e-5)
 
 

@@ -47,7 +47,7 @@ def _disagreements(calls: list[recording.Call], output: bytes) -> list[str]:
     for call in calls:
         for expected in jax.tree.leaves(call.outputs):
             found, values = values[: expected.size], values[expected.size :]
-            if not abs(found - expected.ravel()).max() <= 1e-4 * abs(expected).max(initial=1e-2):
+            if not (abs(found - expected.ravel()) <= 1e-4 * abs(expected).max(initial=1e-2)).all():
                 wrong.append(f"{call.name} of {[x.shape for x in jax.tree.leaves(call.inputs)]}")
     return wrong
 

@@ -40,7 +40,9 @@ def record(seeds: Iterable[int]) -> list[Call]:
                 jax.jit(function).lower(*operands)
     random = np.random.default_rng(0)
     for name, results, operands, options in shapes:
-        inputs = [None if like is None else _values(random, like) for like in operands]
+        inputs: list[Any] = [None if like is None else _values(random, like) for like in operands]
+        if name == "linear_cross_entropy":  # Its caller keeps the targets below the classes.
+            inputs[3] = np.minimum(inputs[3], operands[1].shape[1] - 1)
         calls.append(
             Call(
                 name, options, inputs, jax.device_get(call(name, results, *inputs, options=options))

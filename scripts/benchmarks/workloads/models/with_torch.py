@@ -27,11 +27,12 @@ def recurrent(size, kind, length, width):
     weights = seeded.torch_weights({key: tuple(p.shape) for key, p in model.named_parameters()})
     model.load_state_dict({key: torch.tensor(array) for key, array in weights.items()})
     x = torch.tensor(inputs.normal(size, length, width), requires_grad=True)
+    loss = torch_setup.compiled(lambda x: model(x)[0].square().mean((0, 1)).sum())
 
     def run():
         model.zero_grad()
         x.grad = None
-        model(x)[0].square().mean((0, 1)).sum().backward()
+        loss(x).backward()
         return model.weight_hh_l0_reverse.grad
 
     return _checked(run)
