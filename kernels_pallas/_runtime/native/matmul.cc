@@ -145,18 +145,21 @@ void multiply(Rows a, Index depth, Columns b, Range columns, bool accumulate,
 
 void copy_transposed(const float* from, Index from_stride, Index rows, Index columns, float* to,
                      Index to_stride) {
-  for_vectors(0, columns, [&](Index j, auto across) {
-    for_vectors(0, rows, [&](Index i, auto down) {
-      Vector block[kLanes];
-      UNROLL for (Index r = 0; r < kLanes; ++r) {
-        block[r] = r < down.count ? across.load(from + (i + r) * from_stride + j) : Vector{};
-      }
-      transpose(block);
-      UNROLL for (Index c = 0; c < kLanes; ++c) {
-        if (c < across.count) down.store(to + (j + c) * to_stride + i, block[c]);
-      }
+  // Each band of rows is read along its length, and fills whole cache lines of the result.
+  for (Index top = 0; top < rows; top += 16) {
+    for_vectors(0, columns, [&](Index j, auto across) {
+      for_vectors(top, std::min(top + 16, rows), [&](Index i, auto down) {
+        Vector block[kLanes];
+        UNROLL for (Index r = 0; r < kLanes; ++r) {
+          block[r] = r < down.count ? across.load(from + (i + r) * from_stride + j) : Vector{};
+        }
+        transpose(block);
+        UNROLL for (Index c = 0; c < kLanes; ++c) {
+          if (c < across.count) down.store(to + (j + c) * to_stride + i, block[c]);
+        }
+      });
     });
-  });
+  }
 }
 
 void matmul(const Call& call, Matrix a, Matrix b, Matrix c, bool accumulate) {
@@ -166,9 +169,11 @@ void matmul(const Call& call, Matrix a, Matrix b, Matrix c, bool accumulate) {
   const Index depth = a.columns, chunk = copies ? kMostDepth : depth, pitch = kMostDepth + 16;
   Scratch<Index> offsets(2 * depth);
   for (Index k = 0; k < depth; ++k) offsets[k] = k, offsets[depth + k] = k * b.row_stride;
-  // Each band of rows packs `b` anew, so columns are shared out first.
+  // Each band of rows packs `b` anew, and each strip of columns makes any copy of `a` anew.
   const Index wanted = pieces_for(c.rows * c.columns * depth, 1 << 21, 8);
-  const Index fewest_bands = std::max<Index>(1, ceil_div(c.rows, 512));
+  const bool rows_first = copies && c.rows >= c.columns;
+  const Index fewest_bands =
+      std::max(pieces_for(c.rows, 96, rows_first ? wanted : 1), ceil_div(c.rows, 512));
   const Index strips = pieces_for(c.columns, kPanel, ceil_div(wanted, fewest_bands));
   const Index bands = std::max(fewest_bands, pieces_for(c.rows, 96, wanted / strips));
   parallel(call, bands * strips, [&](Index piece) {
