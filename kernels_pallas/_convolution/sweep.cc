@@ -37,9 +37,13 @@ void for_patches(const Sweep& sweep, Range lines, Index pixels,
                  const std::function<void(Rows)>& use) {
   const Point least = sweep.least(), most = sweep.most(), count = sweep.count, step = sweep.step;
   const Point last{(count.y - 1) * step.y + most.y, (count.x - 1) * step.x + most.x};
-  const bool pads =
-      std::min(least.y, least.x) < 0 || last.y >= sweep.image.y || last.x >= sweep.image.x;
-  const Index width = pads ? last.x - least.x + 1 : sweep.image.x, pitch = width * sweep.channels;
+  // Taps that lie a large power of two apart would compete for the same sets of the cache.
+  const bool staggers = sweep.tap_count() > 1 && sweep.channels % 128 == 0;
+  const bool pads = staggers || std::min(least.y, least.x) < 0 || last.y >= sweep.image.y ||
+                    last.x >= sweep.image.x;
+  const Index pixel = sweep.channels + (staggers ? 16 : 0);
+  const Index width = pads ? last.x - least.x + 1 : sweep.image.x, pitch = width * pixel;
+  const Index run = staggers ? 1 : width;
   const Index reach = most.y - least.y + 1;
   // A band has at least as many lines of its own as it shares with the next, and a block of rows.
   const Index fewest = std::max(ceil_div(reach - 1, step.y), ceil_div(kRowBlock, count.x));
@@ -54,7 +58,7 @@ void for_patches(const Sweep& sweep, Range lines, Index pixels,
   Scratch<float*> results(tallest * count.x);
   Scratch<Index> offsets(sweep.tap_count());
   for (Index t = 0; t < sweep.tap_count(); ++t) {
-    offsets[t] = (sweep.taps[t].y - least.y) * pitch + (sweep.taps[t].x - least.x) * sweep.channels;
+    offsets[t] = (sweep.taps[t].y - least.y) * pitch + (sweep.taps[t].x - least.x) * pixel;
   }
   for (Index b = 0; b < bands; ++b) {
     const Range band = part_of(lines.size(), bands, b);
@@ -66,7 +70,9 @@ void for_patches(const Sweep& sweep, Range lines, Index pixels,
       const float* corner = room;
       if (pads) {
         for (Index i = 0; i < (height - 1) * step.y + reach; ++i, room += pitch) {
-          copy_line(sweep, n, y + i, least.x, width, room);
+          for (Index j = 0; j < width; j += run) {
+            copy_line(sweep, n, y + i, least.x + j, run, room + j * pixel);
+          }
         }
       } else {
         corner = sweep.source + (n * sweep.image.y + y) * pitch + least.x * sweep.channels;
@@ -74,7 +80,7 @@ void for_patches(const Sweep& sweep, Range lines, Index pixels,
       for (Index i = 0; i < height; ++i) {
         const float* source = corner + i * step.y * pitch;
         float* result = sweep.result_at(n, top + i, 0);
-        const Index from_step = step.x * sweep.channels, to_step = sweep.stride.x;
+        const Index from_step = step.x * pixel, to_step = sweep.stride.x;
         for (Index j = 0; j < count.x; ++j, ++m) {
           sources[m] = source + j * from_step, results[m] = result + j * to_step;
         }

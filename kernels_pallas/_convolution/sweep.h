@@ -39,7 +39,7 @@ struct Sweep {
 
 // Calls `use` with some lines of a sweep at a time, up to about `pixels` pixels. It gets each
 // pixel's place in the source and in the result, and each tap's offset from the former. The source
-// is copied with its zeros only if some tap leaves the image.
+// is copied with its zeros only if some tap leaves the image, or to stagger its pixels.
 void for_patches(const Sweep& sweep, Range lines, Index pixels,
                  const std::function<void(Rows)>& use);
 
