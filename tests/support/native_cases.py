@@ -71,6 +71,12 @@ def grouped(draws):
     return _convolution(draws, draws.windows(20, 3), *sizes, SMOOTH)
 
 
+def wide(draws):
+    """At a multiple of 128 channels, pixels are copied apart."""
+    shape = draws.pick((128, draws.size(20), 1), (draws.size(20), 128, 1), (1, 1, 128))
+    return _convolution(draws, draws.windows(9, 3), draws.batch(3), *shape, SMOOTH)
+
+
 def depthwise(draws):
     return _convolution(
         draws, draws.windows(20, 5), draws.batch(4), 1, 1, 1 + draws.size(70), SMOOTH
@@ -155,8 +161,8 @@ def linear_cross_entropy(draws):
 OPERATIONS = {
     make.__name__: make
     for make in (
-        *(dense, grouped, depthwise, three_by_three, batch_norm, layer_norm, max_pool, recurrence),
-        *(softmax, cross_entropy, linear_cross_entropy),
+        *(dense, grouped, wide, depthwise, three_by_three, batch_norm, layer_norm, max_pool),
+        *(recurrence, softmax, cross_entropy, linear_cross_entropy),
     )
 }
 
