@@ -20,12 +20,26 @@ void for_blocks(const Call& call, const Array& z, Index block, Step step) {
   });
 }
 
-// Loads, and asks for the same place in a later block. The CPU does not foresee this order.
+// Asks for the same place in a later block. The CPU does not foresee this order.
+INLINE void foresee(const float* place, Index channels) {
+  prefetch(place, kBlock * channels + 256);
+}
+
 template <class Lanes>
 INLINE Vector ahead(Lanes lanes, const float* from, Index channels) {
-  __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(from) + 4 * (kBlock * channels + 256)),
-                     0, 2);
+  foresee(from, channels);
   return lanes.load(from);
+}
+
+// Calls `use` with the activation as a constant, which takes the choice out of its loops.
+template <class Use>
+INLINE void with_constant(Activation activation, Use use) {
+  using A = Activation;
+  if (activation == A::kNone) use(std::integral_constant<A, A::kNone>{});
+  if (activation == A::kRelu) use(std::integral_constant<A, A::kRelu>{});
+  if (activation == A::kRelu6) use(std::integral_constant<A, A::kRelu6>{});
+  if (activation == A::kHardswish) use(std::integral_constant<A, A::kHardswish>{});
+  if (activation == A::kSilu) use(std::integral_constant<A, A::kSilu>{});
 }
 
 // The cotangent of `u`, from that of `activate(u)`.
@@ -95,9 +109,9 @@ void Moments::finish(float* mean, float* variance) const {
 }
 
 void Epilogue::apply(Index part, float* const* rows, Index count, Range columns) const {
-  if (bias || norm.mean) {
-    const Activation kind = activation;
+  const auto normalize = [&](auto kind) {
     const float *extra = residual, *first = y;
+    const Index next = count * channels;
     for_vectors(columns.begin, columns.end, [&](Index c, auto lanes) {
       const auto of = [&](const float* values) {
         return values ? lanes.load(values + c) : Vector{};
@@ -107,11 +121,16 @@ void Epilogue::apply(Index part, float* const* rows, Index count, Range columns)
       for (Index m = 0; m < count; ++m) {
         float* z = rows[m] + c;
         Vector u = fma(lanes.load(z) - centre, gain, shift);
-        if (extra) u += lanes.load(extra + (z - first));
+        if (extra) {
+          u += lanes.load(extra + (z - first));
+          prefetch(extra + (z - first), next);
+        }
+        prefetch(z, next);
         lanes.store(z, activate(kind, u));
       }
     });
-  }
+  };
+  if (bias || norm.mean) with_constant(activation, normalize);
   if (moments) moments->add(part, rows, count, columns);
 }
 
@@ -135,15 +154,18 @@ void batch_norm(const Call& call) {
   const auto activation = Activation(call.options[0]);
   const Index channels = call.inputs[0][-1];
   float* y = call.outputs[0].floats();
-  for_blocks(call, call.inputs[0], kBlock, [=, &norm](Index, Range rows) {
-    for_vectors(0, channels, [&](Index c, auto lanes) {
-      const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
-      const Vector gain = lanes.load(&norm.gain[c]);
-      for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
-        Vector u = fma(ahead(lanes, z + i, channels) - mean, gain, shift);
-        if (residual) u += ahead(lanes, residual + i, channels);
-        lanes.store(y + i, activate(activation, u));
-      }
+  with_constant(activation, [&](auto kind) {
+    for_blocks(call, call.inputs[0], kBlock, [=, &norm](Index, Range rows) {
+      for_vectors(0, channels, [&](Index c, auto lanes) {
+        const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
+        const Vector gain = lanes.load(&norm.gain[c]);
+        for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
+          Vector u = fma(ahead(lanes, z + i, channels) - mean, gain, shift);
+          if (residual) u += ahead(lanes, residual + i, channels);
+          foresee(y + i, channels);
+          lanes.store(y + i, activate(kind, u));
+        }
+      });
     });
   });
 }
@@ -154,6 +176,8 @@ void batch_norm(const Call& call) {
 //
 //     d_bias = sum(g)      d_weight = sum(g n)
 //     d_z = gain (g - mean(g) - n mean(g n))      in training, and otherwise gain g
+//
+// g is kept in d_residual, or else in d_z, and may lie where d_y does.
 void batch_norm_gradient(const Call& call) {
   const float *z = call.inputs[0].floats(), *residual = call.inputs[1].floats();
   const float* d_y = call.inputs[7].floats();
@@ -165,22 +189,24 @@ void batch_norm_gradient(const Call& call) {
   float *d_z = call.outputs[0].floats(), *g = residual ? call.outputs[1].floats() : d_z;
   std::vector<float> partial(parts * stride), level(channels), slope(channels);
 
-  for_blocks(call, call.inputs[0], kBlock, [=, &norm, &partial](Index part, Range rows) {
-    float* sums = &partial[part * stride];
-    for_vectors(0, channels, [&](Index c, auto lanes) {
-      const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
-      const Vector gain = lanes.load(&norm.gain[c]);
-      Vector total{}, moment{};
-      for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
-        const Vector centred = ahead(lanes, z + i, channels) - mean;
-        Vector u = fma(centred, gain, shift);
-        if (residual) u += ahead(lanes, residual + i, channels);
-        const Vector d_u = pull_back(activation, u, ahead(lanes, d_y + i, channels));
-        lanes.store(g + i, d_u);
-        total += d_u, moment = fma(d_u, centred, moment);
-      }
-      lanes.store(sums + c, lanes.load(sums + c) + total);
-      lanes.store(sums + channels + c, lanes.load(sums + channels + c) + moment);
+  with_constant(activation, [&](auto kind) {
+    for_blocks(call, call.inputs[0], kBlock, [=, &norm, &partial](Index part, Range rows) {
+      float* sums = &partial[part * stride];
+      for_vectors(0, channels, [&](Index c, auto lanes) {
+        const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
+        const Vector gain = lanes.load(&norm.gain[c]);
+        Vector total{}, moment{};
+        for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
+          const Vector centred = ahead(lanes, z + i, channels) - mean;
+          Vector u = fma(centred, gain, shift);
+          if (residual) u += ahead(lanes, residual + i, channels);
+          const Vector d_u = pull_back(kind, u, ahead(lanes, d_y + i, channels));
+          lanes.store(g + i, d_u);
+          total += d_u, moment = fma(d_u, centred, moment);
+        }
+        lanes.store(sums + c, lanes.load(sums + c) + total);
+        lanes.store(sums + channels + c, lanes.load(sums + channels + c) + moment);
+      });
     });
   });
   for (Index c = 0; c < channels; ++c) {

@@ -41,6 +41,7 @@ def backward(operands: Any, results: Any, _: Any, cotangents: Any, *, activation
         [x.shape, None if residual is None else x.shape, x.shape[-1:], x.shape[-1:]],
         *(x, residual, *arrays_of(norm, results[1]), cotangents[0]),
         options=[code_of(activation), not norm.moments],
+        in_place=(-1, 0 if residual is None else 1),
     )
     spread = (norm.moments or results[1])[1] + norm.epsilon
     d_variance = -d_weight * norm.weight / (2 * spread)

@@ -11,11 +11,34 @@ Index bands_for(const Sweep& sweep) {
   return std::min(pieces_for(work, 1 << 17, 16), pieces_for(sweep.lines(), 1));
 }
 
+// The source beyond what the lines up to some line read. It is prefetched during their sums, so
+// that the next copy does not wait for memory.
+class Upcoming {
+ public:
+  Upcoming(const Sweep& sweep, Index line)
+      : source_(sweep.source), pace_(std::min<Index>(sweep.step.y * sweep.step.x, 4) * kLanes) {
+    const Index y =
+        std::min(line % sweep.count.y * sweep.step.y + sweep.most().y + 1, sweep.image.y);
+    offset_ = (line / sweep.count.y * sweep.image.y + y) * sweep.image.x * sweep.channels;
+  }
+
+  // About as much as these vectors of the result consume.
+  INLINE void fetch(Index vectors) {
+    for (Index i = 0; i < vectors * pace_; i += 16) prefetch(source_, offset_ + i);
+    offset_ += vectors * pace_;
+  }
+
+ private:
+  const float* source_;
+  Index pace_, offset_;
+};
+
 template <int Height>
-INLINE void tile(Rows a, Index taps, const float* weight, Index channels) {
+INLINE void tile(Rows a, Index taps, const float* weight, Index channels, Upcoming& next) {
   const float* rows[Height];
   UNROLL for (int m = 0; m < Height; ++m) rows[m] = a.rows[m];
   for_vectors(0, channels, [&](Index c, auto lanes) __attribute__((always_inline)) {
+    next.fetch(Height);
     Vector sums[Height] = {};
     const float* filter = weight + c * taps;
     for (Index t = 0; t < taps; ++t, filter += kLanes) {
@@ -61,13 +84,16 @@ void depthwise(const Call& call, const Sweep& sweep, const float* weight, Index 
   }
   epilogue.start(bands);
   parallel(call, bands, [&](Index band) {
-    for_patches(sweep, part_of(sweep.lines(), bands, band), kPixels, [&](Rows pixels) {
+    const Range lines = part_of(sweep.lines(), bands, band);
+    Index last = lines.begin - 1;
+    for_patches(sweep, lines, kPixels, [&](Rows pixels) {
+      Upcoming next(sweep, last += pixels.count / sweep.count.x);
       for (Index m = 0; m < pixels.count; m += kRowBlock) {
         const Rows block = pixels.slice(m, m + kRowBlock);
         Rows a = block;
-        for (; a.count >= 8; a = a.slice(8, a.count)) tile<8>(a, taps, filters, channels);
-        for (; a.count >= 3; a = a.slice(3, a.count)) tile<3>(a, taps, filters, channels);
-        for (; a.count >= 1; a = a.slice(1, a.count)) tile<1>(a, taps, filters, channels);
+        for (; a.count >= 8; a = a.slice(8, a.count)) tile<8>(a, taps, filters, channels, next);
+        for (; a.count >= 3; a = a.slice(3, a.count)) tile<3>(a, taps, filters, channels, next);
+        for (; a.count >= 1; a = a.slice(1, a.count)) tile<1>(a, taps, filters, channels, next);
         epilogue.apply(band, block.results, block.count, {0, channels});
       }
     });

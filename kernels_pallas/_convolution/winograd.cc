@@ -51,10 +51,14 @@ struct Tiles {
                                : zeros.data();
       }
     }
+    const Index below = M * sweep.image.x * sweep.channels;  // Each tile fetches the one below it.
     for_vectors(0, sweep.channels, [&](Index c, auto lanes) LAMBDA {
-      transform<kOfInput<M>>([&](int i, int j) LAMBDA { return lanes.load(from[i][j] + c); },
-                             [&](int i, int j, Vector v)
-                                 LAMBDA { store(to + (i * N + j) * plane + c, v); });
+      transform<kOfInput<M>>(
+          [&](int i, int j) LAMBDA {
+            if (i >= 2 && j >= 1 && j <= M) prefetch(from[i][j] + c, below);
+            return lanes.load(from[i][j] + c);
+          },
+          [&](int i, int j, Vector v) LAMBDA { store(to + (i * N + j) * plane + c, v); });
     });
   }
 
@@ -138,6 +142,7 @@ class Block {
               Index part) const {
     float* done[kRowBlock + M * M];
     Index waiting = 0;
+    const Index below = M * tiles_.sweep.stride.y;
     Vector check{};
     for (Index t = 0; t < own.size(); ++t) {
       float* to[M][M];
@@ -149,7 +154,9 @@ class Block {
                                     LAMBDA { return load(from + (i * N + j) * plane); },
                                 [&](int i, int j, Vector v) LAMBDA {
                                   total += v;
-                                  if (to[i][j]) lanes.store(to[i][j] + columns.begin + c, v);
+                                  if (!to[i][j]) return;
+                                  prefetch(to[i][j] + columns.begin + c, below);
+                                  lanes.store(to[i][j] + columns.begin + c, v);
                                 });
         check += total * 0;
       });
@@ -274,8 +281,11 @@ bool weight_gradient(const Call& call, const Tiles<M>& tiles, float* d_weight) {
           for_vectors(0, outputs, [&](Index n, auto lanes) LAMBDA {
             float* to = cotangents + packed_at(count, outputs, t, n);
             transform<kOfCotangent<M>>(
-                [&](int i, int j)
-                    LAMBDA { return from[i][j] ? lanes.load(from[i][j] + n) : Vector{}; },
+                [&](int i, int j) LAMBDA {
+                  if (!from[i][j]) return Vector{};
+                  prefetch(from[i][j] + n, M * sweep.stride.y);
+                  return lanes.load(from[i][j] + n);
+                },
                 [&](int i, int j, Vector v) LAMBDA { store(to + (i * N + j) * out_plane, v); });
           });
         }

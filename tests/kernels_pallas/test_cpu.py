@@ -90,6 +90,17 @@ def test_what_is_not_finite_spreads_as_far_as_in_xla(value, spoiled):
         np.testing.assert_allclose(found, exact, atol=1e-3)
 
 
+@pytest.mark.parametrize("wrap", [quick_jit, lambda function: function], ids=["jit", "eager"])
+def test_a_cotangent_that_is_still_needed_is_not_overwritten(wrap):
+    def passes(x, weight, scale, d_y):
+        _, pull_back = jax.vjp(lambda x: block(x, weight, scale) + block(x, -weight, scale), x)
+        return pull_back(d_y)[0], d_y + 1
+
+    operands = normal(2, 12, 12, 4), normal(4, 4, 3, 3) / 6, normal(4), normal(2, 12, 12, 4, seed=1)
+    found = jax.device_get(wrap(passes)(*map(jnp.array, operands)))
+    assert np.max(errors(found, in_xla(passes, operands, np.float64))) < 2e-5
+
+
 def test_forward_mode_second_derivatives_vmap_and_checkpoint():
     def loss(*operands):
         return jnp.sin(block(*operands)).mean()

@@ -53,6 +53,7 @@ def call(
     results: Sequence[Any],
     *operands: jax.Array | None,
     options: Sequence[int] = (),
+    in_place: tuple[int, int] | None = None,
 ) -> list[Any]:
     """Run the C++ function of this name.
 
@@ -62,13 +63,18 @@ def call(
             None if that one is not wanted.
         operands: Its inputs, with None for an absent one.
         options: Its integers.
+        in_place: The places of an operand and of a result that may share their memory.
 
     Returns:
         An array or None for each of `results`.
     """
     types = [jax.ShapeDtypeStruct(r, "float32") if isinstance(r, tuple) else r for r in results]
     leaves, tree = jax.tree.flatten(types)
-    function = jax.ffi.ffi_call(TARGET, leaves)
+    aliases = {}
+    if in_place:
+        before = jax.tree.leaves(operands[: in_place[0]]), jax.tree.leaves(types[: in_place[1]])
+        aliases[len(before[0])] = len(before[1])
+    function = jax.ffi.ffi_call(TARGET, leaves, input_output_aliases=aliases)
     with jax.named_scope(kernel):
         arrays = function(
             *jax.tree.leaves(operands),

@@ -17,7 +17,9 @@ void tile(Rows a, Index depth, const float* panel, Range columns, bool accumulat
       __builtin_prefetch(a.results[m] + columns.begin + v * kLanes, 1);
     }
   }
+  Index ahead = depth;  // Where rows are adjacent, the next tile's begin here.
   for (const Index *offset = a.offsets, *end = offset + depth; offset != end; ++offset) {
+    prefetch(rows[Height - 1], ahead += Height);
     Vector b[Vectors];
     UNROLL for (int v = 0; v < Vectors; ++v) b[v] = load(panel + v * kLanes);
     panel += Vectors * kLanes;

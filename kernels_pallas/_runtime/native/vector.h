@@ -136,6 +136,11 @@ INLINE void for_vectors(Index begin, Index end, Step step) {
   if (begin < end) step(begin, Part{end - begin});
 }
 
+// Asks for the line `floats` beyond `from`, which need not lie in any array, to come to level 2.
+INLINE void prefetch(const float* from, Index floats) {
+  __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(from) + 4 * floats), 0, 2);
+}
+
 // A NaN in `x` stays.
 INLINE Vector at_least(Vector x, Vector low) { return x < low ? low : x; }
 INLINE Vector at_most(Vector x, Vector high) { return x > high ? high : x; }

@@ -27,10 +27,12 @@ def record(seeds: Iterable[int]) -> list[Call]:
     calls: list[Call] = []
     call = library.call
 
-    def recorded(name: str, results: Any, *operands: Any, options: Sequence[int] = ()) -> Any:
+    def recorded(
+        name: str, results: Any, *operands: Any, options: Sequence[int] = (), **rest: Any
+    ) -> Any:
         """Only shapes are known while a program is lowered, so this keeps them for later."""
         shapes.append((name, results, operands, options))
-        return call(name, results, *operands, options=options)
+        return call(name, results, *operands, options=options, **rest)
 
     shapes: list[Any] = []
     with mock.patch.object(library, "call", recorded):
