@@ -38,7 +38,7 @@ class MultiHeadAttention(nnx.Module):
 
     >>> attention = MultiHeadAttention(4, 2, need_weights=True, rngs=nnx.Rngs(0))
     >>> output, weights = jax.jit(lambda x: attention(x, is_causal=True))(jnp.ones((1, 2, 4)))
-    >>> output.shape, np.array(weights)[0, 0].tolist()
+    >>> output.shape, weights[0, 0].tolist()
     ((1, 2, 4), [[1.0, 0.0], [0.5, 0.5]])
     """
 
