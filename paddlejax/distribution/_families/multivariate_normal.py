@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
@@ -231,14 +232,25 @@ def _whitened(lower: Array, vectors: Array) -> Array:
 
 
 def _cholesky(matrix: Array) -> Array:
-    return jnp.tril(jnp.linalg.cholesky(matrix))
+    return jnp.tril(_linear_algebra(jnp.linalg.cholesky, matrix))
 
 
 def _solve(lower: Array, right: Array) -> Array:
     batch = jnp.broadcast_shapes(lower.shape[:-2], right.shape[:-2])
     lower, right = (jnp.broadcast_to(x, batch + x.shape[-2:]) for x in (lower, right))
+    solve = functools.partial(lax.linalg.triangular_solve, left_side=True, lower=True)
     with jax.default_matmul_precision("highest"):
-        return lax.linalg.triangular_solve(lower, right, left_side=True, lower=True)
+        return _linear_algebra(solve, lower, right)
+
+
+def _linear_algebra(function: Callable[..., Array], *matrices: Array) -> Array:
+    """jax 0.10 cannot take the triangles of an explicitly sharded batch, which these need."""
+    if jax.sharding.get_abstract_mesh().explicit_axes and any(
+        jax.typeof(matrices[0]).sharding.spec
+    ):
+        placement = jax.typeof(sum(x[..., :1, :1] for x in matrices)).sharding
+        return jax.sharding.auto_axes(function, out_sharding=placement)(*matrices)
+    return function(*matrices)
 
 
 def _inverse(lower: Array) -> Array:
