@@ -40,6 +40,12 @@ ENTRIES = CATALOG | {
     "one matrix": Entry(
         lambda loc: D.MultivariateNormal(loc, np.eye(4)), {"loc": ROWS}, None, "cdf icdf"
     ),
+    "precisions": Entry(
+        lambda matrix: D.MultivariateNormal(np.zeros(2), precision_matrix=matrix),
+        {"matrix": [[[2.0, 0.5], [0.5, 1.0]], [[1.0, -0.3], [-0.3, 3.0]]]},
+        None,
+        "cdf icdf",
+    ),
     "squashed": pushed(D.TanhTransform(), D.PowerTransform(1.0), lacks=NOT_AFFINE + " kl"),
     "stacked": pushed(
         D.StackTransform([D.SigmoidTransform(), D.ExpTransform()] * 2, 1), lacks=NOT_AFFINE

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
@@ -25,6 +24,7 @@ from paddlejax.distribution._arguments import (
 from paddlejax.distribution._distribution import expanded
 from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._sharding import on_any_mesh
 from paddlejax.distribution._special.logs import HALF_LOG_2PI, ratio_deviance
 
 _HELD = ("scale_tril", "_covariance", "_precision")
@@ -44,7 +44,9 @@ def _is_symmetric(x: Any) -> Any:
 
 _FACTOR = Constraint(_is_factor, "lower triangular and finite, with a positive diagonal")
 _SYMMETRIC = Constraint(_is_symmetric, "symmetric and finite")
-_DEFINITE = Constraint(jax.jit(lambda x: _is_factor(_cholesky(x))), "positive definite")
+_DEFINITE = Constraint(
+    jax.jit(lambda x: _is_factor(on_any_mesh(_cholesky, (x, 0)))), "positive definite"
+)
 
 
 class MultivariateNormal(Family):
@@ -232,39 +234,29 @@ def _whitened(lower: Array, vectors: Array) -> Array:
 
 
 def _cholesky(matrix: Array) -> Array:
-    return jnp.tril(_linear_algebra(jnp.linalg.cholesky, matrix))
+    return jnp.tril(jnp.linalg.cholesky(matrix))
 
 
 def _solve(lower: Array, right: Array) -> Array:
     batch = jnp.broadcast_shapes(lower.shape[:-2], right.shape[:-2])
     lower, right = (jnp.broadcast_to(x, batch + x.shape[-2:]) for x in (lower, right))
-    solve = functools.partial(lax.linalg.triangular_solve, left_side=True, lower=True)
     with jax.default_matmul_precision("highest"):
-        return _linear_algebra(solve, lower, right)
-
-
-def _linear_algebra(function: Callable[..., Array], *matrices: Array) -> Array:
-    """jax 0.10 cannot take the triangles of an explicitly sharded batch, which these need."""
-    if jax.sharding.get_abstract_mesh().explicit_axes and any(
-        jax.typeof(matrices[0]).sharding.spec
-    ):
-        placement = jax.typeof(sum(x[..., :1, :1] for x in matrices)).sharding
-        return jax.sharding.auto_axes(function, out_sharding=placement)(*matrices)
-    return function(*matrices)
+        return lax.linalg.triangular_solve(lower, right, left_side=True, lower=True)
 
 
 def _inverse(lower: Array) -> Array:
     return _solve(lower, jnp.broadcast_to(jnp.eye(lower.shape[-1], dtype=lower.dtype), lower.shape))
 
 
+def _cholesky_of_inverse(matrix: Array) -> Array:
+    # With its rows and columns reversed, a lower factor of the precision is an upper one.
+    return _inverse(jnp.flip(_cholesky(jnp.flip(matrix, (-2, -1))), (-2, -1)).mT)
+
+
 @functools.partial(jax.jit, static_argnums=1)
 def _factorize(matrix: Array, is_precision: bool) -> Array:
     """The lower Cholesky factor of the covariance, without inverting a precision matrix first."""
-    if is_precision:
-        # With its rows and columns reversed, a lower factor of the precision is an upper one.
-        factor = _inverse(jnp.flip(_cholesky(jnp.flip(matrix, (-2, -1))), (-2, -1)).mT)
-    else:
-        factor = _cholesky(matrix)
+    factor = on_any_mesh(_cholesky_of_inverse if is_precision else _cholesky, (matrix, 0))
     return factor * jnp.where(_is_symmetric(matrix), 1, jnp.nan)[..., None, None].astype(
         matrix.dtype
     )
