@@ -1,4 +1,4 @@
-"""Fused softmax operations in C++ for CPUs, Mosaic GPU, Mosaic TPU and plain XLA.
+"""Fused attention and softmax operations in C++ for CPUs, Mosaic GPU, Mosaic TPU and plain XLA.
 
 >>> import jax.numpy as jnp
 >>> from kernels_pallas import Implementation, causal_softmax
@@ -7,6 +7,7 @@
 [0.25, 0.25, 0.25, 0.25]
 """
 
+from kernels_pallas._attention.api import attention
 from kernels_pallas._cross_entropy.api import softmax_cross_entropy
 from kernels_pallas._linear_cross_entropy.api import linear_cross_entropy
 from kernels_pallas._runtime.dispatch import Implementation, implementations
@@ -14,6 +15,7 @@ from kernels_pallas._softmax.api import causal_softmax, masked_softmax
 
 __all__ = [
     "Implementation",
+    "attention",
     "causal_softmax",
     "implementations",
     "linear_cross_entropy",

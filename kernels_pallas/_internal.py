@@ -1,5 +1,6 @@
 """What `paddlejax` uses of this package beyond its public names."""
 
+from kernels_pallas._attention.api import Attention
 from kernels_pallas._batch_norm.activations import ACTIVATIONS, hardswish, relu
 from kernels_pallas._batch_norm.api import batch_norm
 from kernels_pallas._batch_norm.xla import Norm
@@ -17,6 +18,7 @@ __all__ = [
     "ACTIVATIONS",
     "GRU_CELL",
     "LSTM_CELL",
+    "Attention",
     "Cell",
     "Convolution",
     "Norm",

@@ -11,13 +11,13 @@ import jax
 from kernels_pallas._runtime import sharding
 from kernels_pallas._runtime.native import library
 
-Implementation: TypeAlias = Literal["xla", "cpu", "mosaic_gpu", "mosaic_tpu"]
-"""The back ends that an operation's `implementation=` can name."""
+Implementation: TypeAlias = Literal["xla", "cpu", "mosaic_gpu", "mosaic_tpu", "cudnn"]
+"""The back ends that an operation's `implementation=` can name. The last has attention only."""
 
-PLATFORMS = {"cpu": "cpu", "mosaic_gpu": "cuda", "mosaic_tpu": "tpu"}
+PLATFORMS = {"cpu": "cpu", "mosaic_gpu": "cuda", "mosaic_tpu": "tpu", "cudnn": "cuda"}
 _MOSAIC_GPU_JAX = (0, 11, 2)
 _CPU_DTYPES = ("float32", "bfloat16", "float16", "bool")
-_HOPPER = 9.0
+_AMPERE, _HOPPER = 8.0, 9.0
 _CHECKED_TPUS = ("TPU v5 lite", "TPU v6 lite")
 
 
@@ -37,6 +37,7 @@ class BackEnd(NamedTuple):
 def implementations() -> tuple[Implementation, ...]:
     """The back ends that run on the default device with no interpreter, the preferred one first.
 
+    Every operation has these, so `"cudnn"` is never listed.
     If `"cpu"` is missing on a CPU, naming it in a call raises an error that says why.
 
     >>> implementations()[-1]
@@ -67,6 +68,7 @@ def choose(
     *,
     refusal: Callable[[Implementation], str | None],
     pays: Callable[[Implementation], bool],
+    cudnn_first: bool = False,
 ) -> BackEnd | None:
     """The back end of one call, or None for XLA.
 
@@ -75,9 +77,15 @@ def choose(
         interpret: Whether the caller asked for the back end's interpreter.
         refusal: Why a back end cannot serve the call, if so: the end of a sentence about it.
         pays: Whether a back end that serves the call should be its default.
+        cudnn_first: Whether the operation is in cuDNN, which is then the default where it serves.
     """
     named = requested(implementation)
     name = named or _native()
+    has_cudnn = cudnn_first and (compute_capability() or 0) >= _AMPERE
+    if not named and has_cudnn and not refusal("cudnn") and pays("cudnn"):
+        name = "cudnn"
+    if name == "cudnn" and not cudnn_first:
+        raise NotImplementedError("cudnn has attention only. Pass implementation='xla'.")
     if name == "xla":
         return None
     reason = _unavailable(name) or refusal(name)
@@ -115,10 +123,15 @@ def _native() -> Implementation:
         return "cpu"
     if device.device_kind in _CHECKED_TPUS:
         return "mosaic_tpu"
+    return "mosaic_gpu" if (compute_capability() or 0) >= _HOPPER else "xla"
+
+
+def compute_capability() -> float | None:
+    """That of the default device, if it is an NVIDIA GPU."""
     try:
-        return "mosaic_gpu" if float(getattr(device, "compute_capability", 0)) >= _HOPPER else "xla"
-    except ValueError:  # AMD cards give a name, such as "gfx942".
-        return "xla"
+        return float(default_device().compute_capability)
+    except (AttributeError, ValueError):  # AMD cards give a name, such as "gfx942".
+        return None
 
 
 def _unavailable(name: Implementation) -> str | None:

@@ -1,4 +1,4 @@
-"""An operation whose forward and backward pass are each one kernel of the CPU back end."""
+"""An operation whose forward and backward pass are each a call of one back end, by default the CPU's."""
 
 import functools
 from collections.abc import Callable
@@ -12,16 +12,15 @@ from kernels_pallas._runtime import sharding
 from kernels_pallas._runtime.dispatch import BackEnd
 from kernels_pallas._runtime.primitive import Kernel
 
-# The backward pass reads what the forward one kept, so both must give way in the same programs.
-_DEFAULT = BackEnd("cpu", named=False, interpret=False, alone=True)
+_CPU = BackEnd("cpu", named=False, interpret=False)
 
 
 class Fused:
-    """Call it as `operation(*operands, **options)`, where `dispatch.on_cpu` says so.
+    """Call it as `operation(*operands, **options)`, where `dispatch` says so.
 
-    Operands and results are pytrees of arrays, and options are hashable. Floats are widened, so
-    results are float32. `grad` runs the two kernels. Every other derivative, `vmap` and export are
-    those of `plain`.
+    Operands and results are pytrees of arrays, and options are hashable. For the CPU, floats are
+    widened, so results are float32. `grad` runs the two kernels. Every other derivative and export
+    are those of `plain`.
 
     Args:
         name: What a printed program calls it.
@@ -29,8 +28,10 @@ class Fused:
         forward: `forward(*operands, keep=, **options)` gives the results and, if `keep`, the arrays
             that `backward` needs beyond the operands and the results. Otherwise they go unused.
         backward: `backward(operands, results, kept, cotangents, **options)` gives the operands'
-            cotangents, shaped like them. That of an integer operand may be None.
+            cotangents, shaped like them. Any that is None but wanted is taken from `plain`.
         kept: `kept(*operands, **options)` gives zeros shaped like what `forward` keeps.
+        back_end: Whose kernels they are.
+        batch: As for `Kernel`. By default `vmap` is that of `plain`.
     """
 
     def __init__(
@@ -41,14 +42,19 @@ class Fused:
         forward: Callable[..., Any],
         backward: Callable[..., Any],
         kept: Callable[..., Any] = lambda *_, **__: None,
+        back_end: BackEnd = _CPU,
+        batch: Callable[..., Any] | None = None,
     ) -> None:
+        # The backward pass reads what the forward one kept, so both give way in the same programs.
+        self._back_end = back_end._replace(alone=True)
         self._plain, self._kept = plain, kept
         self._forward, self._backward = forward, backward
         self._compiled = jax.jit(self._call, static_argnums=1)  # Like layers are traced once.
+        kernel = functools.partial(Kernel, batch=batch)
         self._passes = {
-            "forward": Kernel(name, self._plain_forward, tuned=self._tuned_forward),
-            "tangent": Kernel(f"{name}_tangent", self._plain_tangent, transpose=self._transpose),
-            "backward": Kernel(
+            "forward": kernel(name, self._plain_forward, tuned=self._tuned_forward),
+            "tangent": kernel(f"{name}_tangent", self._plain_tangent, transpose=self._transpose),
+            "backward": kernel(
                 f"{name}_gradient", self._plain_backward, tuned=self._tuned_backward
             ),
         }
@@ -57,9 +63,10 @@ class Fused:
         return self._compiled(operands, tuple(options.items()))
 
     def _call(self, operands: Any, settings: tuple[tuple[str, Any], ...]) -> Any:
-        operands, options = widened(operands), dict(settings)
+        operands = widened(operands) if self._back_end.name == "cpu" else operands
+        options = dict(settings)
         leaves, tree = jax.tree.flatten(sharding.varying_like(operands, operands))
-        forward = functools.partial(self._passes["forward"], back_end=_DEFAULT, **options)
+        forward = functools.partial(self._passes["forward"], back_end=self._back_end, **options)
 
         @jax.custom_jvp
         def operation(*leaves: jax.Array) -> Any:
@@ -102,7 +109,7 @@ class Fused:
         return jax.vjp(*self._of_moving(operands, moving, options))[1](cotangents)[0]
 
     def _transpose(self, cotangents: Any, *known: Any, back_end: None, **options: Any) -> Any:
-        return self._passes["backward"](*known, cotangents, back_end=_DEFAULT, **options)
+        return self._passes["backward"](*known, cotangents, back_end=self._back_end, **options)
 
     def _tuned_forward(self, *operands: Any, back_end: BackEnd, keep: bool, **options: Any) -> Any:
         results, kept = self._forward(*operands, keep=keep, **options)
@@ -113,4 +120,17 @@ class Fused:
     ) -> Any:
         tree: Any = jax.tree.structure(arrays[0])
         leaves = tree.flatten_up_to(self._backward(*arrays, **options))
-        return {i: leaves[i] for i in moving}
+        found = {i: leaves[i] for i in moving}
+        if missing := tuple(i for i in moving if leaves[i] is None):
+            found |= self._plain_backward(*arrays, moving=missing, **options)
+        return found
+
+
+def one_at_a_time(call: Callable[..., Any], size: int, batched: Any, *operands: Any) -> Any:
+    """A rule for `vmap` that suits a kernel whose every call is large."""
+    members = jax.tree.map(lambda x, has: x if has else None, operands, batched)
+
+    def of_member(member: Any) -> Any:
+        return call(*jax.tree.map(lambda x, own: x if own is None else own, operands, member))
+
+    return jax.lax.map(of_member, members)

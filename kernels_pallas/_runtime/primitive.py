@@ -49,7 +49,7 @@ class Kernel:
         primitive.multiple_results = True
         primitive.def_impl(functools.partial(xla.apply_primitive, primitive))
         primitive.def_abstract_eval(lambda *_, twin, **__: twin.out_avals)
-        for platform in (None, *PLATFORMS.values()):
+        for platform in {None, *PLATFORMS.values()}:
             mlir.register_lowering(primitive, functools.partial(self._lower, platform), platform)
         ad.primitive_jvps[primitive] = _jvp_of_twin
         batching.primitive_batchers[primitive] = self._batching_rule

@@ -45,7 +45,7 @@ def masked_softmax(
     """
     x = _checked_scores(x, "[..., keys]", 1)
     if mask is not None:
-        mask = _checked_mask(mask, x.shape)
+        mask = checked_mask(mask, x.shape, "the shape of x")
     if x.ndim == 1:
         return _softmax(x[None], scale, mask, None, implementation, interpret)[0]
     return _softmax(x, scale, mask, None, implementation, interpret)
@@ -123,11 +123,11 @@ def _checked_scores(x: ArrayLike, layout: str, rank: int) -> jax.Array:
     return x
 
 
-def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> jax.Array:
+def checked_mask(mask: ArrayLike, shape: tuple[int, ...], layout: str) -> jax.Array:
     mask = jnp.asarray(mask)
     if jnp.iscomplexobj(mask):
         raise TypeError(f"mask must be floating point, boolean or integer, got {mask.dtype}.")
     pairs = zip(reversed(mask.shape), reversed(shape), strict=False)
     if mask.ndim > len(shape) or any(size not in (1, wanted) for size, wanted in pairs):
-        raise ValueError(f"mask must broadcast to the shape of x, {shape}; got {mask.shape}.")
+        raise ValueError(f"mask must broadcast to {layout}, {shape}; got {mask.shape}.")
     return mask

@@ -3,6 +3,8 @@
 
 // clang-format off
 #define FOR_EACH_KERNEL(DO) \
+  DO(attention) \
+  DO(attention_gradient) \
   DO(batch_norm) \
   DO(batch_norm_gradient) \
   DO(channel_moments) \

@@ -31,6 +31,7 @@ constexpr Index kLanes = 4, kRegisters = 32;
 using Vector = float __attribute__((vector_size(4 * kLanes)));
 using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
 using Integers = std::int32_t __attribute__((vector_size(4 * kLanes)));
+using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
@@ -181,9 +182,21 @@ INLINE Vector exp(Vector x) {
   UNROLL for (float factorial : {720, 120, 24, 6, 2, 1, 1}) {
     twice = fma(twice, r, splat(2 / factorial));
   }
-  using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
   const Vector power = Vector((Bits(shifted) + 126) << 23);
   return x < low ? Vector{} : twice * power;
+}
+
+// exp(x) for x up to about 0, as a softmax needs it, in half as many steps: 2^n 2^r, where
+// x log2(e) = n + r. The polynomial is the minimax one on [-1/2, 1/2], and errs by 1e-7.
+INLINE Vector exp_to_one(Vector x) {
+  const Vector log2_e = splat(1.44269504f), rounder = splat(0x1.8p23f + 127);
+  const Vector clipped = at_least(x, splat(-88.0f));  // There 2^n comes out as 0.
+  const Vector shifted = fma(clipped, log2_e, rounder), r = fma(clipped, log2_e, rounder - shifted);
+  Vector series = splat(1.32647296e-3f);
+  UNROLL for (float term : {9.67151299e-3f, 5.55073358e-2f, 0.240222424f, 0.693147004f, 1.0f}) {
+    series = fma(series, r, splat(term));
+  }
+  return series * Vector(Bits(shifted) << 23);
 }
 
 INLINE Vector sigmoid(Vector x) { return 1 / (1 + exp(-x)); }

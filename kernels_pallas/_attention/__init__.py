@@ -1,0 +1,1 @@
+"""Attention that never holds its scores."""
