@@ -9,8 +9,9 @@ namespace paddlejax::ISA {
 namespace attending {
 namespace {
 
-constexpr Index kRows = 256;  // That share one copy of the keys.
-constexpr Index kBand = 64;   // The depth of the products that give dk and dv.
+constexpr Index kRows = 256;                  // That share one copy of the keys.
+constexpr Index kBand = 64;                   // The depth of the products that give dk and dv.
+constexpr Index kTileKeys = kKeys + kAtOnce;  // A padded tile may start at any key.
 
 struct Known {
   Heads out, statistics, cotangent;
@@ -47,8 +48,8 @@ class Chunk {
         queries_(problem.query.width()),
         cotangents_(problem.value.width()),
         d_queries_(count_ * kPanel * queries_.depth),
-        weights_(kBand * kKeys),
-        d_scores_(kBand * kKeys),
+        weights_(kBand * kTileKeys),
+        d_scores_(kBand * kTileKeys),
         d_keys_(kKeys * queries_.depth),
         d_values_(kKeys * cotangents_.depth),
         block_(problem, example, key_head) {
@@ -114,7 +115,7 @@ class Chunk {
   void add_band(Range panels, Range rows) {
     const Index width = panels_[panels.begin].width, base = block_.held().begin;
     const auto at = [&](Index p, Index key) {
-      return (p - panels.begin) * kPanel * kKeys + (key - base) * width;
+      return (p - panels.begin) * kPanel * kTileKeys + (key - base) * width;
     };
     Range seen[kBand / kPanel], all{};
     for (Index p = panels.begin; p < panels.end; ++p) {
@@ -137,7 +138,8 @@ class Chunk {
       }
     }
     Index offsets[kBand];
-    for (Index i = 0; i < rows.size(); ++i) offsets[i] = i / kPanel * kPanel * kKeys + i % kPanel;
+    for (Index i = 0; i < rows.size(); ++i)
+      offsets[i] = i / kPanel * kPanel * kTileKeys + i % kPanel;
     const auto add = [&](const float* tiles, const Packed& lines, float* sums) {
       const float* from[kKeys];
       float* to[kKeys];
@@ -159,12 +161,18 @@ class Chunk {
       const Vector maximum = load(maxima_ + row), log_sum = load(log_sums_ + row);
       const Vector level = load(levels_ + row);
       const auto sweep = [&](auto is_kept) {
-        for (Index j = keys.begin, at = i; at < end; ++j, at += width) {
-          const Vector score = load(weights + at), weight = exp_to_one(score - maximum - log_sum);
-          const Integers seen = score != -kInfinity, kept = is_kept(j);
-          store(weights + at, seen & kept ? weight : Vector{});
-          store(d_scores + at,
-                seen ? weight * ((kept ? load(d_scores + at) : Vector{}) - level) : Vector{});
+        for (Index j = keys.begin, first = i; first < end; j += kAtOnce, first += kAtOnce * width) {
+          Vector x[kAtOnce];
+          UNROLL for (Index k = 0; k < kAtOnce; ++k) {
+            x[k] = load(weights + first + k * width) - maximum - log_sum;
+          }
+          quick_exp(x);
+          UNROLL for (Index k = 0, at = first; k < kAtOnce; ++k, at += width) {
+            const Integers seen = load(weights + at) != -kInfinity, kept = is_kept(j + k);
+            const Vector d_weight = kept ? load(d_scores + at) : Vector{};
+            store(weights + at, seen & kept ? x[k] : Vector{});
+            store(d_scores + at, seen ? x[k] * (d_weight - level) : Vector{});
+          }
         }
       };
       if (problem_.seeds) {

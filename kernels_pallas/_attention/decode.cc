@@ -6,7 +6,7 @@
 namespace paddlejax::ISA::attending {
 namespace {
 
-constexpr Index kLongestRun = 256, kAtOnce = 4;
+constexpr Index kLongestRun = 256, kStep = 4;
 
 // What the masks add to a score: -inf if the key is hidden.
 INLINE float bias_of(const Problem& problem, const Row& row, Index key_head, Index j) {
@@ -25,7 +25,7 @@ void attend(const Problem& problem, const Row* rows, Range keys, float* results)
   const Index depth = problem.key.width(), value_depth = problem.value.width();
   const Index own = problem.rows(), count = own * problem.key_heads, example = rows->example;
   const Index key_pitch = problem.key_heads * depth, pitch = problem.key_heads * value_depth;
-  const Index length = round_up(keys.size(), kAtOnce);
+  const Index length = round_up(keys.size(), kStep);
   Scratch weights(count * length), queries(count * depth);
   for (Index r = 0; r < count; ++r) {
     const float* query = problem.query.at(example, rows[r].query, rows[r].head);
@@ -33,26 +33,26 @@ void attend(const Problem& problem, const Row* rows, Range keys, float* results)
   }
   // Calls `step(row, key head, first key)` in the order of memory.
   const auto sweep = [&](auto step) {
-    for (Index j = 0; j < length; j += kAtOnce) {
+    for (Index j = 0; j < length; j += kStep) {
       for (Index head = 0, r = 0; head < problem.key_heads; ++head) {
         for (Index i = 0; i < own; ++i) step(r++, head, j);
       }
     }
   };
   sweep([&](Index r, Index head, Index j) {
-    const float *first = problem.key.at(example, keys.begin + j, head), *lines[kAtOnce];
-    Vector dots[kAtOnce] = {};
-    UNROLL for (Index k = 0; k < kAtOnce; ++k) {
+    const float *first = problem.key.at(example, keys.begin + j, head), *lines[kStep];
+    Vector dots[kStep] = {};
+    UNROLL for (Index k = 0; k < kStep; ++k) {
       lines[k] = first + (j + k < keys.size() ? k : 0) * key_pitch;
     }
     for_vectors(0, depth, [&](Index d, auto lanes) {
       const Vector query = lanes.load(queries + r * depth + d);
-      UNROLL for (Index k = 0; k < kAtOnce; ++k) {
-        prefetch(lines[k] + d, kAtOnce * key_pitch);
+      UNROLL for (Index k = 0; k < kStep; ++k) {
+        prefetch(lines[k] + d, kStep * key_pitch);
         dots[k] = fma(query, lanes.load(lines[k] + d), dots[k]);
       }
     });
-    UNROLL for (Index k = 0; k < kAtOnce; ++k) {
+    UNROLL for (Index k = 0; k < kStep; ++k) {
       const bool is_there = j + k < keys.size();
       const float bias =
           is_there ? bias_of(problem, rows[r], head, keys.begin + j + k) : -kInfinity;
@@ -64,7 +64,7 @@ void attend(const Problem& problem, const Row* rows, Range keys, float* results)
     const float maximum = row_maximum(length, [=](Index j, auto in) { return in.load(line + j); });
     result[0] = maximum;
     result[1] = row_sum(length, [=](Index j, auto lanes) {
-      const Vector score = lanes.load(line + j), weight = exp_to_one(score - maximum);
+      const Vector score = lanes.load(line + j), weight = quick_exp(score - maximum);
       lanes.store(line + j, score == -kInfinity ? score : weight);  // Hidden, unlike a weight of 0.
       return weight;
     });
@@ -76,17 +76,17 @@ void attend(const Problem& problem, const Row* rows, Range keys, float* results)
   Scratch zeros(value_depth);
   std::fill_n(&zeros[0], value_depth, 0);
   sweep([&](Index r, Index head, Index j) {
-    const float *first = problem.value.at(example, keys.begin + j, head), *lines[kAtOnce];
-    Vector weight[kAtOnce];
-    UNROLL for (Index k = 0; k < kAtOnce; ++k) {
+    const float *first = problem.value.at(example, keys.begin + j, head), *lines[kStep];
+    Vector weight[kStep];
+    UNROLL for (Index k = 0; k < kStep; ++k) {
       const float found = weights[r * length + j + k];
       lines[k] = found < 0 ? zeros : first + k * pitch, weight[k] = splat(found < 0 ? 0 : found);
     }
     float* sums = results + r * (2 + value_depth) + 2;
     for_vectors(0, value_depth, [&](Index d, auto lanes) {
       Vector total = lanes.load(sums + d);
-      UNROLL for (Index k = 0; k < kAtOnce; ++k) {
-        prefetch(lines[k] + d, kAtOnce * pitch);
+      UNROLL for (Index k = 0; k < kStep; ++k) {
+        prefetch(lines[k] + d, kStep * pitch);
         total = fma(weight[k], lanes.load(lines[k] + d), total);
       }
       lanes.store(sums + d, total);
@@ -114,7 +114,7 @@ void decode(const Call& call, const Problem& problem) {
       std::max(ceil_div(longest, kLongestRun), pieces_for(longest * size, 1 << 16, 8));
   Scratch results(problem.batch * runs * size);
   parallel(call, problem.batch * runs, [&](Index piece) {
-    const Range all = seen[piece / runs], part = part_of(all.size(), runs, piece % runs, kAtOnce);
+    const Range all = seen[piece / runs], part = part_of(all.size(), runs, piece % runs, kStep);
     attend(problem, rows + piece / runs * count, {all.begin + part.begin, all.begin + part.end},
            results + piece * size);
   });

@@ -7,6 +7,7 @@ namespace {
 
 constexpr Index kRows = 512;  // That share one copy of the keys.
 constexpr Index kMostToDecode = 8;
+constexpr float kSlack = 2;  // Any shift near the maximum serves, and one that stays saves work.
 
 // Turns a tile's scores into weights, and brings each row's sums to its new maximum.
 void reweigh(const Problem& problem, const Panel& panel, Range keys, float* tile, float* maxima,
@@ -14,15 +15,18 @@ void reweigh(const Problem& problem, const Panel& panel, Range keys, float* tile
   const Index width = panel.width, end = keys.size() * width, depth = problem.value.width();
   for (Index i = 0; i < width; i += kLanes) {
     const Vector before = load(maxima + i);
-    Vector even = before, odd = before, total{};
-    for (Index at = i; at < end; at += 2 * width) {
-      even = at_least(even, load(tile + at));
-      odd = at_least(odd, load(tile + std::min(at + width, end - width + i)));
+    Vector x[kAtOnce] = {before, before, before, before}, total{};
+    for (Index at = i; at < end; at += kAtOnce * width) {
+      UNROLL for (Index k = 0; k < kAtOnce; ++k) x[k] = at_least(x[k], load(tile + at + k * width));
     }
-    const Vector maximum = at_least(even, odd), shrink = exp_to_one(before - maximum);
-    for (Index at = i; at < end; at += width) {
-      const Vector weight = exp_to_one(load(tile + at) - maximum);
-      store(tile + at, weight), total += weight;
+    const Vector found = at_least(at_least(x[0], x[1]), at_least(x[2], x[3]));
+    const Vector maximum = found - before > kSlack ? found : before;
+    const Vector shrink = quick_exp(before - maximum);
+    for (Index at = i; at < end; at += kAtOnce * width) {
+      UNROLL for (Index k = 0; k < kAtOnce; ++k) x[k] = load(tile + at + k * width) - maximum;
+      quick_exp(x);
+      UNROLL for (Index k = 0; k < kAtOnce; ++k) store(tile + at + k * width, x[k]);
+      total += (x[0] + x[1]) + (x[2] + x[3]);
     }
     for (Index j = keys.begin, at = i; problem.seeds && at < end; ++j, at += width) {
       store(tile + at, problem.is_kept(panel.seed[i / kLanes], j) ? load(tile + at) : Vector{});

@@ -127,6 +127,7 @@ void KeyBlock::scores(const Panel& panel, Range keys, const float* queries, floa
   multiply(keys_, keys, queries, panel.width, tile);
   const Vector never = splat(-kInfinity);
   const Index width = panel.width;
+  std::fill(tile + keys.size() * width, tile + round_up(keys.size(), kAtOnce) * width, -kInfinity);
   const auto change = [&](Index j, auto changed) {
     float* line = tile + (j - keys.begin) * width;
     for (Index i = 0; i < width; i += kLanes) {

@@ -10,7 +10,8 @@
 
 namespace paddlejax::ISA::attending {
 
-constexpr Index kKeys = 96;  // In a block.
+constexpr Index kKeys = 96;   // In a block.
+constexpr Index kAtOnce = 4;  // A tile's keys are padded to a multiple of this, with hidden ones.
 
 // What is true of several rows together.
 struct Extent {

@@ -101,6 +101,29 @@ def softmax(shape, mask, backward):
     return Row(title, "fused.softmax", (*shape, mask, backward), peers, bytes=moved)
 
 
+def attention(shape, kind, backward):
+    """The arithmetic is that of the visible scores: two matmuls, and five more for the gradient."""
+    batch, length, heads, width = shape
+    share = {"ragged": 0.75, "causal": 1 / 2, "packed": 1 / 16, "window": 15 / 128}.get(kind, 1)
+    values = batch * length * heads * width
+    flops = 0 if kind == "one query" else (14 if backward else 4) * share * values * length
+    work = {"flops": flops, "bytes": (48 if backward else 16 if flops else 8) * values}
+    title = _sized(f"Attention, {kind}", shape, backward)
+    return Row(title, "fused.attention", (*shape, kind, backward), ("torch",), **work)
+
+
+def _attention():
+    for backward in (False, True):
+        for batch, length in ((16, 128), (4, 515), (1, 2048), (1, 8192)):
+            for kind in ("unmasked", "causal"):
+                yield attention((batch, length, 12, 64), kind, backward)
+        yield attention((8, 333, 12, 64), "ragged", backward)
+        yield attention((1, 2048, 8, 128), "causal", backward)
+        for kind in ("packed", "window"):
+            yield attention((1, 8192, 12, 64), kind, backward)
+    yield attention((1, 8192, 12, 64), "one query", False)
+
+
 def cross_entropy(shape):
     title, moved = _sized("Cross-entropy", shape, True), 12 * math.prod(shape)
     return Row(title, "fused.cross_entropy", shape, (*_FUSED_PEERS, "paddle"), bytes=moved)
@@ -146,6 +169,7 @@ def _fused_on_gpu():
 
 def _fused(platform):
     yield from _fused_on_gpu() if platform == "gpu" else _fused_on_cpu()
+    yield from _attention()
     shape = 2048, 1024, 1024
     title, flops = _sized("Matmul with bias", shape, False), 2 * math.prod(shape)
     yield Row(title, "fused.matmul_bias", shape, _FUSED_PEERS, flops=flops)

@@ -186,17 +186,37 @@ INLINE Vector exp(Vector x) {
   return x < low ? Vector{} : twice * power;
 }
 
-// exp(x) for x up to about 0, as a softmax needs it, in half as many steps: 2^n 2^r, where
-// x log2(e) = n + r. The polynomial is the minimax one on [-1/2, 1/2], and errs by 1e-7.
-INLINE Vector exp_to_one(Vector x) {
+// Keeps the compiler from moving what makes `v` past a later call of this.
+INLINE Vector in_order(Vector v) {
+#if defined(__x86_64__)
+  asm volatile("" : "+v"(v));
+#endif
+  return v;
+}
+
+// exp(x) for x below 88, as a softmax needs it, in half as many steps: 2^n 2^r, where
+// x log2(e) = n + r. The polynomial is the minimax one on [-1/2, 1/2], and errs by 1e-7. Each step
+// waits for the last, so several vectors go in lockstep.
+template <Index Count>
+INLINE void quick_exp(Vector (&x)[Count]) {
   const Vector log2_e = splat(1.44269504f), rounder = splat(0x1.8p23f + 127);
-  const Vector clipped = at_least(x, splat(-88.0f));  // There 2^n comes out as 0.
-  const Vector shifted = fma(clipped, log2_e, rounder), r = fma(clipped, log2_e, rounder - shifted);
-  Vector series = splat(1.32647296e-3f);
-  UNROLL for (float term : {9.67151299e-3f, 5.55073358e-2f, 0.240222424f, 0.693147004f, 1.0f}) {
-    series = fma(series, r, splat(term));
+  Vector shifted[Count], series[Count];
+  UNROLL for (Index i = 0; i < Count; ++i) {
+    x[i] = at_least(x[i], splat(-88.0f));  // There 2^n comes out as 0.
+    shifted[i] = fma(x[i], log2_e, rounder), series[i] = splat(1.32647296e-3f);
   }
-  return series * Vector(Bits(shifted) << 23);
+  UNROLL for (Index i = 0; i < Count; ++i) x[i] = fma(x[i], log2_e, rounder - shifted[i]);
+  UNROLL for (float term : {9.67151299e-3f, 5.55073358e-2f, 0.240222424f, 0.693147004f, 1.0f}) {
+    UNROLL for (Index i = 0; i < Count; ++i) series[i] =
+        in_order(fma(series[i], x[i], splat(term)));
+  }
+  UNROLL for (Index i = 0; i < Count; ++i) x[i] = series[i] * Vector(Bits(shifted[i]) << 23);
+}
+
+INLINE Vector quick_exp(Vector x) {
+  Vector alone[] = {x};
+  quick_exp(alone);
+  return alone[0];
 }
 
 INLINE Vector sigmoid(Vector x) { return 1 / (1 + exp(-x)); }

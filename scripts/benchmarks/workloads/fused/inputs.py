@@ -16,6 +16,18 @@ def softmax(batch, heads, queries, keys, mask, backward):
     return [normal(*shape)], masks[mask](), normal(*shape, seed=1) if backward else None
 
 
+def attention(batch, length, heads, width, kind, backward):
+    """Packed rows hold eight documents, and a window is an eighth of the length."""
+    shape = batch, length, heads, width
+    query = normal(batch, 1 if kind == "one query" else length, heads, width)
+    others = {
+        "ragged": [np.linspace(length // 2, length - 1, batch).astype(np.int32)],
+        "packed": [np.tile(np.arange(length, dtype=np.int32) * 8 // length, (batch, 1))],
+    }
+    learned = [query, normal(*shape, seed=1), normal(*shape, seed=2)]
+    return learned, others.get(kind, []), normal(*query.shape, seed=3) if backward else None
+
+
 def cross_entropy(rows, classes):
     return [normal(rows, classes)], [_labels(rows, classes)], np.ones(rows, np.float32)
 

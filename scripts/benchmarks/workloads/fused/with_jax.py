@@ -33,6 +33,17 @@ def timed(function, arrays):
     return lambda: compiled(*arrays), facts
 
 
+def attention(batch, length, heads, width, kind, backward):
+    """cuDNN, on a GPU."""
+    back_end = "cudnn" if jax.default_backend() == "gpu" else "xla"
+
+    def function(*arrays):
+        options = {"is_causal": kind == "causal", "implementation": back_end}
+        return jax.nn.dot_product_attention(*arrays, **options)
+
+    return timed(function, inputs.attention(batch, length, heads, width, kind, backward))
+
+
 def softmax(*arguments):
     def function(x, mask=None):
         mask = jnp.tri(x.shape[-1], dtype=bool) if mask is None else mask

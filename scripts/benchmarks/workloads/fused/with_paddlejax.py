@@ -17,6 +17,19 @@ def softmax(*arguments):
     return _timed(function, inputs.softmax(*arguments))
 
 
+def attention(batch, length, heads, width, kind, backward):
+    def function(query, key, value, other=None, **options):
+        options |= {
+            "ragged": {"key_lengths": other},
+            "causal": {"is_causal": True},
+            "packed": {"is_causal": True, "segment_ids": other},
+            "window": {"is_causal": True, "window": length // 8},
+        }.get(kind, {})
+        return kernels.attention(query, key, value, **options)
+
+    return _timed(function, inputs.attention(batch, length, heads, width, kind, backward))
+
+
 def cross_entropy(*shape):
     return _timed(kernels.softmax_cross_entropy, inputs.cross_entropy(*shape))
 

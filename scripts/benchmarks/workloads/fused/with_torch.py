@@ -37,6 +37,26 @@ def softmax(batch, heads, queries, keys, mask, backward):
     return _timed(function, inputs.softmax(batch, heads, queries, keys, mask, backward))
 
 
+def attention(batch, length, heads, width, kind, backward):
+    learned, others, cotangent = inputs.attention(batch, length, heads, width, kind, backward)
+    place, mask = torch.arange(length), None
+    if kind == "ragged":
+        mask = place < _placed(others[0])[:, None, None, None]
+    elif kind == "packed":
+        mask = (_placed(others[0][0])[:, None] == _placed(others[0][0])).tril()
+    elif kind == "window":
+        mask = (place[:, None] - place <= length // 8).tril()
+
+    def function(*arrays):
+        arrays = (x.transpose(1, 2) for x in arrays)
+        out = F.scaled_dot_product_attention(*arrays, mask, is_causal=kind == "causal")
+        return out.transpose(1, 2)
+
+    # Each head's values lie together in memory, which suits torch best.
+    learned = [x.swapaxes(1, 2).copy().swapaxes(1, 2) for x in learned]
+    return _timed(function, (learned, [], cotangent))
+
+
 def cross_entropy(*shape):
     return _timed(lambda logits, labels: _losses(logits, labels), inputs.cross_entropy(*shape))
 
