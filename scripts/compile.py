@@ -1,6 +1,7 @@
 """Compile the kernels and the library for GPUs and TPUs, by their real compilers, with no device.
 
-Needs Linux on x86-64 and Python 3.12 or later. Sets up `.venv-cuda` and `.venv-tpu`.
+Needs Linux on x86-64 and Python 3.12 or later. Sets up `.venv-cuda`, `.venv-tpu` and, to compile
+attention on the oldest jax that has Mosaic GPU, `.venv-cuda-oldest`.
 """
 
 import argparse
@@ -12,8 +13,10 @@ import environments
 from checks.compilers.targets import GPUS, TPUS
 
 # libtpu has an environment to itself, because jax would load it in any process that finds it.
+NVIDIA = ["nvidia-cuda-nvcc", "nvidia-cuda-nvdisasm"]
 COMPILERS = {
-    "cuda": ["jax[cuda13-local]", "nvidia-cuda-nvcc", "nvidia-cuda-nvdisasm"],
+    "cuda": ["jax[cuda13-local]", *NVIDIA],
+    "cuda-oldest": ["jax[cuda13-local]==0.11.2", *NVIDIA],
     # Unbounded, pip answers a missing libtpu by trying every jax back to 2021.
     "tpu": ["jax[tpu]>=0.10.2"],
 }
@@ -47,4 +50,8 @@ if __name__ == "__main__":
             if (chips := [chip for chip in known if chip in (options.chip or known)])
         ]
     failed = [chip for job in jobs for chip in job.result()]
+    on_oldest = options.only if "attention" in options.only else "attention" * (not options.only)
+    if on_oldest and task == "check" and "h100" in (options.chip or GPUS):
+        print("On jax 0.11.2:", flush=True)
+        failed += [f"{c} on jax 0.11.2" for c in failures("cuda-oldest", ["h100"], task, on_oldest)]
     sys.exit(f"Failed for {', '.join(failed)}." if failed else 0)

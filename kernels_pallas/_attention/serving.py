@@ -4,7 +4,7 @@ from typing import NamedTuple, TypeAlias
 
 import jax
 
-from kernels_pallas._attention import shards
+from kernels_pallas._attention import cudnn, shards
 from kernels_pallas._attention.masks import Masks
 from kernels_pallas._runtime import dispatch
 from kernels_pallas._runtime.dispatch import Implementation
@@ -66,7 +66,7 @@ class Call(NamedTuple):
         may_be_empty = masks.length is not None or queries != self.key.shape[1]
         if self.band[0] is not None and (self.band[1] is None or may_be_empty):
             return "takes a window only if causal, with as many keys as queries and no key_lengths"
-        return None
+        return None if self.interpret else cudnn.unavailable()
 
     def _of_splash(self) -> str | None:
         masks = self.masks

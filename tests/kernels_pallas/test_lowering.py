@@ -5,7 +5,8 @@ import jax.extend.core
 import jax.numpy as jnp
 import pytest
 
-from kernels_pallas import linear_cross_entropy, masked_softmax
+from kernels_pallas import attention, linear_cross_entropy, masked_softmax
+from kernels_pallas._attention import cudnn
 from paddlejax.nn import functional as F
 from tests.kernels_pallas import grid
 
@@ -173,3 +174,28 @@ def test_the_environment_switches_kernels_off(kernel, monkeypatch):
     monkeypatch.setenv("PADDLEJAX_KERNELS", "off")
     with pytest.raises(ValueError, match="PADDLEJAX_KERNELS"):
         loss_calls(kernel, 4, 256, "float32")
+
+
+def attention_calls(kernel, dtype="bfloat16", queries=1000, **options):
+    shapes = Shape((2, queries, 4, 80), dtype), Shape((2, 1100, 2, 80), dtype)
+    return kernel_calls(kernel, lambda q, k: attention(q, k, k, **options), *shapes)
+
+
+def test_attention_lowers_and_is_the_default_where_it_serves(kernel, pretend):
+    pretend("h100" if kernel == "mosaic_gpu" else "v5e")
+    with jax.enable_x64():
+        assert attention_calls(kernel, is_causal=True) == 3
+    assert attention_calls(kernel, queries=1) == attention_calls(kernel, "float16", 1) == 0
+    assert attention_calls("mosaic_gpu", "float32") == 0
+
+
+def test_cudnn_comes_first_where_it_serves(pretend, monkeypatch):
+    """With no card here, JAX's own checks of the card and the library are stood in for."""
+    from jax._src.cudnn import fused_attention_stablehlo as checks
+
+    monkeypatch.setattr(checks, "check_cudnn_version", lambda: 91000)
+    monkeypatch.setattr(cudnn, "unavailable", cudnn.unavailable.__wrapped__)
+    monkeypatch.setitem(TARGETS, "cudnn", ("cuda", "@CustomSPMDPartitioning"))
+    pretend("a100")
+    assert attention_calls("cudnn", is_causal=True, query_offset=0, key_lengths=9) == 2
+    assert attention_calls("cudnn", is_causal=True) == 0

@@ -6,11 +6,13 @@ import numpy as np
 from jax.sharding import AxisType, NamedSharding
 
 from kernels_pallas import (
+    attention,
     causal_softmax,
     linear_cross_entropy,
     masked_softmax,
     softmax_cross_entropy,
 )
+from kernels_pallas._attention import xla
 from kernels_pallas._cross_entropy import api as cross_entropy
 from kernels_pallas._rows import serving, shards
 from kernels_pallas._runtime import dispatch
@@ -40,6 +42,10 @@ def test_the_default_takes_a_kernel_only_where_rows_are_known_to_be_whole(kernel
 
 def test_twins_run_shard_by_shard():
     in_four_devices(check_twins)
+
+
+def test_attention_runs_on_each_devices_examples_and_heads():
+    in_four_devices(check_attention)
 
 
 def mesh_of(kind, shape=(2, 2)):
@@ -187,4 +193,41 @@ def check_xla():
     auto = mesh_of(AxisType.Auto)
     compare(projected, {}, auto, [x, weight, labels], [both, P(), both])
     compare(projected, {}, auto, [x, weight, labels], [both, P(), both], by_hand)
+    print("checked")
+
+
+def attend(query, key, lengths, **options):
+    seed = np.zeros(2, np.uint32)
+    masks = {"is_causal": True, "key_lengths": lengths, "dropout": 0.5, "dropout_key": seed}
+    return attention(query, key, key, **masks, **options)
+
+
+def check_attention():
+    auto, explicit = mesh_of(AxisType.Auto), mesh_of(AxisType.Explicit)
+    arrays = [normal(2, 8, 4, 4) / 3, normal(2, 8, 2, 4, seed=1) / 3, np.array([3, 8])]
+    specs = [P("a", None, "b"), P("a", None, "b"), P("a")]
+    compare(attend, {}, explicit, arrays, specs)
+    compare(attend, {}, auto, arrays, specs)
+    compare(attend, {"implementation": "xla"}, explicit, arrays, specs)
+    compare(attend, {"implementation": "cpu"}, auto, arrays, [P("a")] * 3)
+    compare(attend, {}, explicit, arrays, [P("a", "b"), P("a", "b"), P("a")], gathers=True)
+
+    def causal(query, key, **options):
+        return attention(query, key, key, is_causal=True, **options)
+
+    def by_hand(function):
+        return jax.shard_map(function, in_specs=specs[0], out_specs=specs[0])
+
+    xla._SIDES = (4,)
+    splash = {"implementation": "mosaic_tpu", "interpret": True}
+    longer = [np.tile(x, (1, 2, 1, 1)) for x in arrays[:2]]
+    for options in ({}, {"implementation": "xla"}, splash):
+        compare(causal, options, auto, longer, specs[:2], by_hand)
+    kernels = {"mosaic_tpu": "tpu", "mosaic_gpu": "cuda"}
+    for name, platform in list(kernels.items())[: 1 + (jax.__version_info__ >= (0, 11, 2))]:
+        with jax.set_mesh(explicit):
+            x = jax.device_put(arrays[0].astype(jnp.bfloat16), specs[0])
+            gradient = jax.grad(lambda x, name=name: causal(x, x, implementation=name).sum())
+            text = jax.jit(gradient).trace(x).lower(lowering_platforms=(platform,)).as_text()
+        assert "@tpu_custom_call" in text or "@mosaic_gpu" in text
     print("checked")

@@ -36,6 +36,12 @@ class Case(NamedTuple):
     def run(self, jit=jax.jit, **options):
         return jax.device_get(jit(self.passes(**options))(self.arrays, self.traced))
 
+    def visible(self):
+        batch, queries, heads, _ = self.arrays["query"].shape
+        options = {**self.arrays, **self.traced, **self.fixed}
+        masks = {name: options[name] for name in visible.__kwdefaults__ if name in options}
+        return visible((batch, heads, queries, self.arrays["key"].shape[1]), **masks)
+
     def expected(self):
         answers = reference(self.cotangent, **self.arrays, **self.traced, **self.fixed)
         return {name: answers[name] for name in ("out", *self.arrays)}
@@ -51,12 +57,11 @@ def random_case(seed, queries, keys, *, features=FEATURES, widths=(40,), dtype="
     batch, key_heads = random.integers(1, most + 1, 2)
     heads, width = key_heads * pick(*range(1, most + 1)), pick(*widths)
     chosen = {name for name in features if random.random() < 0.3}
-    return case_of(
-        (batch, queries, keys, heads, key_heads, width, pick(width, width, *widths)),
-        chosen | {features[seed % len(features)]},
-        random,
-        dtype,
-    )
+    sizes = batch, queries, keys, heads, key_heads, width, pick(width, width, *widths)
+    while True:
+        case = case_of(sizes, chosen | {features[seed % len(features)]}, random, dtype)
+        if case.visible().mean() > 0.02:
+            return case
 
 
 def case_of(sizes, features, random=0, dtype="float32"):

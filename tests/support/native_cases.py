@@ -7,6 +7,7 @@ import numpy as np
 import kernels_pallas as K
 from kernels_pallas import _internal as kernels
 from kernels_pallas._internal import Windows
+from tests.support import attention_cases
 
 SMOOTH = (None, "silu")
 
@@ -134,6 +135,15 @@ def softmax(draws):
     return lambda x: K.masked_softmax(x, mask, scale=0.7), (x,)
 
 
+def attention(draws):
+    queries = draws.size((2, 40, 90, 600)[draws.seed % 4])
+    options = {"widths": (1, 7, 16, 40), "most": 1 if queries > 90 else 3}
+    case = attention_cases.random_case(draws.seed, queries, 1 + draws.size(400), **options)
+    others = case.traced | case.fixed | {"mask": case.traced.get("mask", case.arrays.get("mask"))}
+    operands = [case.arrays[name][: draws.batch(1) * 3] for name in ("query", "key", "value")]
+    return lambda *x: K.attention(*x, **(others if len(x[0]) else {})), operands
+
+
 def _labels(draws, rows, classes):
     return np.where(draws.normal(rows) > 1, -100, draws.random.integers(classes, size=rows))
 
@@ -162,7 +172,7 @@ OPERATIONS = {
     make.__name__: make
     for make in (
         *(dense, grouped, wide, depthwise, three_by_three, batch_norm, layer_norm, max_pool),
-        *(recurrence, softmax, cross_entropy, linear_cross_entropy),
+        *(recurrence, softmax, attention, cross_entropy, linear_cross_entropy),
     )
 }
 

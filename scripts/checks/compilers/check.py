@@ -11,6 +11,8 @@ _WHOLE_LIBRARY = ("h100", "v5e")
 def run(target, only):
     """Print a line for each program whose title holds `only`. Returns whether all are sound."""
     chosen = programs.kernel_programs(target.kernel)
+    if target.name != "a100":  # It has no wgmma.
+        chosen = itertools.chain(chosen, programs.attention_programs(target.kernel))
     if target.name in _WHOLE_LIBRARY:
         chosen = itertools.chain(chosen, programs.library())
     verdicts = [_check(target, program) for program in chosen if only in program.title]

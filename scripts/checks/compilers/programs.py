@@ -1,6 +1,7 @@
 """What must compile. To add a program, yield it from `library`."""
 
 import functools
+import itertools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -74,6 +75,36 @@ def kernel_programs(implementation):
         Shape((8192,), "int32"),
     )
     yield Program("linear_cross_entropy", jax.value_and_grad(loss, (0, 1)), shapes, 2, True)
+
+
+def attention_programs(implementation):
+    """Both passes, with no mask, with each kind that takes registers, and with all at once."""
+    batch, length, heads = 2, 2048, 4
+    masks = {
+        "mask": Shape((batch, 1, 1, length), bool),
+        "segment_ids": Shape((batch, length), "int32"),
+        "key_lengths": Shape((batch,), "int32"),
+    }
+    cases = [("unmasked", {}, {}), ("causal", {}, {"is_causal": True})]
+    cases += [("padded and packed", masks, {"is_causal": True, "window": 300})]
+    if implementation == "mosaic_gpu":
+        everything = masks | {
+            "mask": Shape((batch, heads, length, length), "bfloat16"),
+            "hidden_rows": Shape((batch, heads, length, 4), "int32"),
+            "query_offset": Shape((batch,), "int32"),
+            "dropout_key": Shape((2,), "uint32"),
+        }
+        cases += [("every mask", everything, {"is_causal": True, "window": 300, "dropout": 0.1})]
+    for (title, arrays, options), width in itertools.product(cases, (64, 128)):
+
+        def function(operands, arrays, options=options):
+            return kernels.attention(*operands, **arrays, **options, implementation=implementation)
+
+        key_heads = heads if title == "unmasked" else heads // 2
+        operands = [Shape((batch, length, n, width), "bfloat16") for n in (heads, *[key_heads] * 2)]
+        calls = 3 if implementation == "mosaic_gpu" else 2
+        title = f"attention, {title}, head {width}"
+        yield Program(title, with_gradient(function), (operands, arrays), calls)
 
 
 def library():
