@@ -163,7 +163,8 @@ class Attention(NamedTuple):
             out = shards.left_to_xla(functools.partial(xla.attention, scale=self.scale), *self[:4])
         else:
             options = {"scale": self.scale, "band": self.band, "interpret": back_end.interpret}
-            out = shards.map_over(functools.partial(_fused(back_end), **options), *self[:4])
+            fused = functools.partial(_fused(back_end), **options)
+            out = shards.map_over(fused, *self[:4], check_vma=back_end.name != "mosaic_tpu")
         return self._finished(out)
 
     def weights(self, implementation: Implementation | None, interpret: bool) -> jax.Array:

@@ -1,6 +1,7 @@
 """cuDNN's attention, through `jax.nn`. `serving` says which calls it gets right."""
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -41,5 +42,21 @@ def _attend(
     )
 
 
+def _on_this_device(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Outside `shard_map`, JAX would ask for the devices, which a `Kernel` is lowered without."""
+
+    def call(*operands: Any, **options: Any) -> Any:
+        mesh, whole = jax.sharding.get_abstract_mesh(), jax.sharding.PartitionSpec()
+        mesh = jax.sharding.AbstractMesh((1,), ("device",)) if mesh.empty else mesh
+        bound, names = functools.partial(function, **options), {*mesh.axis_names}
+        if names := names - {*mesh.manual_axes}:
+            settings: Any = {"in_specs": whole, "out_specs": whole, "check_vma": False}
+            bound = jax.shard_map(bound, mesh=mesh, axis_names=names, **settings)
+        return bound(*operands)
+
+    return call
+
+
 _passes = Borrowed(_attend)
-forward, backward, kept = _passes.forward, _passes.backward, _passes.kept
+forward, backward = map(_on_this_device, (_passes.forward, _passes.backward))
+kept = _passes.kept

@@ -74,4 +74,6 @@ class Call(NamedTuple):
             return "takes no float mask, hidden_rows or dropout"
         if masks.attend is not None and masks.attend.shape[1:3] != (1, 1):
             return "takes a boolean mask only if it is the same for all heads and queries"
+        if shards.tracks_variance(self.query):
+            return "runs in a shard_map only with check_vma=False"
         return "needs a query_offset that is a Python integer" if self.band is None else None

@@ -7,7 +7,6 @@ from typing import Any, TypeAlias
 import jax
 from jax.sharding import AbstractMesh, NamedSharding, PartitionSpec
 
-from kernels_pallas._attention.masks import Masks
 from kernels_pallas._runtime import sharding
 
 _Names: TypeAlias = tuple[str, ...]
@@ -40,11 +39,16 @@ def left_to_xla(fn: Callable[..., jax.Array], query: jax.Array, *others: Any) ->
     return placed(query, *others)
 
 
-def map_over(
-    fn: Callable[..., jax.Array], query: jax.Array, key: jax.Array, value: jax.Array, masks: Masks
-) -> jax.Array:
-    """Call `fn` on each device's examples and heads."""
-    operands = query, key, value, masks
+def tracks_variance(query: jax.Array) -> bool:
+    """Whether this is inside a `shard_map` with `check_vma`."""
+    names = _mesh(query).manual_axes
+    marked = jax.lax.pcast(jax.numpy.zeros(()), names, to="varying") if names else query
+    return bool(jax.typeof(marked).manual_axis_type.varying)
+
+
+def map_over(fn: Callable[..., jax.Array], *operands: Any, check_vma: bool) -> jax.Array:
+    """Call `fn(query, key, value, masks)` on each device's examples and heads."""
+    query, key, value, masks = operands
     mesh = _mesh(*jax.tree.leaves(operands))
     if not mesh.explicit_axes and is_known(query, key, value):
         return fn(*operands)
@@ -66,8 +70,9 @@ def map_over(
         operands = jax.sharding.reshard(operands, wanted)
     # An empty set stands for all, less any that an enclosing vmap has taken.
     names = {*mesh.auto_axes, *mesh.explicit_axes} if mesh.manual_axes else set()
-    mapped = jax.shard_map(fn, mesh=mesh, in_specs=specs, out_specs=specs[0], axis_names=names)
-    return mapped(*operands)
+    return jax.shard_map(
+        fn, mesh=mesh, in_specs=specs, out_specs=specs[0], axis_names=names, check_vma=check_vma
+    )(*operands)
 
 
 def _mesh(*arrays: jax.Array) -> AbstractMesh:

@@ -55,5 +55,5 @@ def _padded(x: jax.Array, length: int, value: int = 0) -> jax.Array:
     return jnp.pad(x, widths, constant_values=value)
 
 
-_passes = Borrowed(_attend)
-forward, backward, kept = _passes.forward, _passes.backward, _passes.kept
+_passes, _in_32_bits = Borrowed(_attend), jax.enable_x64(False)  # Its indices need that.
+forward, backward, kept = map(_in_32_bits, (_passes.forward, _passes.backward, _passes.kept))

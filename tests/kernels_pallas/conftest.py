@@ -2,7 +2,9 @@ from types import SimpleNamespace
 
 import jax
 import pytest
+from jax._src.cudnn import fused_attention_stablehlo
 
+from kernels_pallas._attention import cudnn
 from kernels_pallas._runtime import dispatch
 
 CHIPS = {
@@ -11,6 +13,17 @@ CHIPS = {
     "amd": SimpleNamespace(device_kind="AMD Instinct MI300X", compute_capability="gfx942"),
     "v5e": SimpleNamespace(device_kind="TPU v5 lite"),
 }
+TARGETS = {
+    "mosaic_gpu": ("cuda", "@mosaic_gpu"),
+    "mosaic_tpu": ("tpu", "@tpu_custom_call"),
+    "cudnn": ("cuda", "__cudnn$fmha"),
+}
+
+
+def stand_in_for_cudnn(monkeypatch):
+    """JAX will not trace a call of cuDNN until it has seen the library's version."""
+    monkeypatch.setattr(fused_attention_stablehlo, "check_cudnn_version", lambda: 91000)
+    monkeypatch.setattr(cudnn, "unavailable", cudnn.unavailable.__wrapped__)
 
 
 @pytest.fixture(params=["mosaic_gpu", "mosaic_tpu"])

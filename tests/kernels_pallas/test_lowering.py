@@ -6,13 +6,12 @@ import jax.numpy as jnp
 import pytest
 
 from kernels_pallas import attention, linear_cross_entropy, masked_softmax
-from kernels_pallas._attention import cudnn
 from paddlejax.nn import functional as F
 from tests.kernels_pallas import grid
+from tests.kernels_pallas.conftest import TARGETS, stand_in_for_cudnn
 
 Shape = jax.ShapeDtypeStruct
 LARGE = Shape((1024, 32768), "bfloat16")
-TARGETS = {"mosaic_gpu": ("cuda", "@mosaic_gpu"), "mosaic_tpu": ("tpu", "@tpu_custom_call")}
 
 
 def kernel_calls(kernel, function, x, *others):
@@ -190,12 +189,7 @@ def test_attention_lowers_and_is_the_default_where_it_serves(kernel, pretend):
 
 
 def test_cudnn_comes_first_where_it_serves(pretend, monkeypatch):
-    """With no card here, JAX's own checks of the card and the library are stood in for."""
-    from jax._src.cudnn import fused_attention_stablehlo as checks
-
-    monkeypatch.setattr(checks, "check_cudnn_version", lambda: 91000)
-    monkeypatch.setattr(cudnn, "unavailable", cudnn.unavailable.__wrapped__)
-    monkeypatch.setitem(TARGETS, "cudnn", ("cuda", "@CustomSPMDPartitioning"))
+    stand_in_for_cudnn(monkeypatch)
     pretend("a100")
     assert attention_calls("cudnn", is_causal=True, query_offset=0, key_lengths=9) == 2
     assert attention_calls("cudnn", is_causal=True) == 0

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 from jax.sharding import AxisType, NamedSharding
 
 from kernels_pallas import (
@@ -17,7 +18,7 @@ from kernels_pallas._cross_entropy import api as cross_entropy
 from kernels_pallas._rows import serving, shards
 from kernels_pallas._runtime import dispatch
 from kernels_pallas._softmax import api as softmax
-from tests.kernels_pallas.conftest import CHIPS
+from tests.kernels_pallas.conftest import CHIPS, TARGETS, stand_in_for_cudnn
 from tests.support.helpers import normal, run_python
 
 P = jax.P
@@ -219,15 +220,19 @@ def check_attention():
         return jax.shard_map(function, in_specs=specs[0], out_specs=specs[0])
 
     xla._SIDES = (4,)
-    splash = {"implementation": "mosaic_tpu", "interpret": True}
     longer = [np.tile(x, (1, 2, 1, 1)) for x in arrays[:2]]
-    for options in ({}, {"implementation": "xla"}, splash):
+    for options in ({}, {"implementation": "xla"}):
         compare(causal, options, auto, longer, specs[:2], by_hand)
-    kernels = {"mosaic_tpu": "tpu", "mosaic_gpu": "cuda"}
-    for name, platform in list(kernels.items())[: 1 + (jax.__version_info__ >= (0, 11, 2))]:
+    splash = {"implementation": "mosaic_tpu", "interpret": True}
+    compare(causal, splash, explicit, longer, specs[:2])
+    with pytest.raises(NotImplementedError, match="check_vma=False"):
+        compare(causal, splash, auto, longer, specs[:2], by_hand)
+    stand_in_for_cudnn(pytest.MonkeyPatch())
+    for name in ("mosaic_tpu", "cudnn", "mosaic_gpu")[: 2 + (jax.__version_info__ >= (0, 11, 2))]:
+        platform, call = TARGETS[name]
         with jax.set_mesh(explicit):
-            x = jax.device_put(arrays[0].astype(jnp.bfloat16), specs[0])
+            x = jax.device_put(np.zeros((2, 8, 4, 8), jnp.bfloat16), specs[0])
             gradient = jax.grad(lambda x, name=name: causal(x, x, implementation=name).sum())
             text = jax.jit(gradient).trace(x).lower(lowering_platforms=(platform,)).as_text()
-        assert "@tpu_custom_call" in text or "@mosaic_gpu" in text
+        assert text.count(call) >= 2
     print("checked")
