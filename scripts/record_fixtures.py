@@ -14,6 +14,7 @@ if __name__ == "__main__":
         ("paddle", "paddle_distributions"),
         ("paddle", "paddle_modules"),
         ("torch", "torch_pretrained"),
+        ("torch", "torch_decoders"),
         ("paddle2", "paddle2_tagging"),
         ("torch", "bert_tokens"),
         ("torch", "torch_sgd"),

@@ -147,15 +147,16 @@ class Attention(NamedTuple):
         band = (bounds[0], bounds[1]) if is_fixed else None
         return cls(query, key, value, masks, float(scale), band, factor, sizes)
 
-    def back_end(self, implementation: Implementation | None, interpret: bool) -> BackEnd | None:
-        """Raises `NotImplementedError` if the named one does not serve this call."""
-        call = serving.Call(*self[:4], self.band, interpret)
-        return dispatch.choose(
-            implementation, interpret, refusal=call.refusal, pays=call.pays, cudnn_first=True
-        )
+    def is_refused(self, implementation: Implementation | None, interpret: bool) -> bool:
+        """Whether a back end that has a softmax too is named, and does not serve this call."""
+        named, call = dispatch.requested(implementation), self._call(interpret)
+        return named is not None and named not in ("xla", "cudnn") and bool(call.refusal(named))
 
     def output(self, implementation: Implementation | None, interpret: bool) -> jax.Array:
-        back_end = self.back_end(implementation, interpret)
+        call = self._call(interpret)
+        back_end = dispatch.choose(
+            implementation, interpret, refusal=call.refusal, pays=call.pays, cudnn_first=True
+        )
         shape = *self.query.shape[:3], self.value.shape[3]
         if 0 in (*shape, self.sizes.keys):
             out = jnp.zeros(shape, self.query.dtype)
@@ -170,7 +171,8 @@ class Attention(NamedTuple):
     def weights(self, implementation: Implementation | None, interpret: bool) -> jax.Array:
         """`[batch, heads, queries, keys]`, after dropout, from the named back end's softmax."""
         sizes, masks = self.sizes, self.masks
-        key = jnp.repeat(self.key, sizes.heads // sizes.key_heads, 2)
+        group = sizes.heads // sizes.key_heads
+        key = self.key if group == 1 else self.key.repeat(group, 2)
         # Scaled first, because the product may not fit in float16 otherwise.
         scores = (self.query * self.scale).swapaxes(1, 2) @ key.transpose(0, 2, 3, 1)
         rows, columns = positions(sizes.queries, sizes.keys)
@@ -190,6 +192,9 @@ class Attention(NamedTuple):
             return jnp.full(self.sizes.scores[:-1], -jnp.inf)
         operands = self.query, self.key, self.value[..., :1], self.masks._replace(dropout=None)
         return xla.with_log_sum_exp(*operands, scale=self.scale)[1].reshape(self.sizes.scores[:-1])
+
+    def _call(self, interpret: bool) -> serving.Call:
+        return serving.Call(self.query, self.key, self.value, self.masks, self.band, interpret)
 
     def _finished(self, x: jax.Array) -> jax.Array:
         x = x if self.factor is None else x * self.factor.astype(jnp.result_type(x, jnp.float32))

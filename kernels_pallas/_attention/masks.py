@@ -114,10 +114,10 @@ def positions(rows: int, columns: int) -> tuple[jax.Array, jax.Array]:
 def is_kept(seeds: jax.Array, bound: Any, columns: jax.Array) -> jax.Array:
     """Whether dropout keeps a weight. `cpu.h` has the same function.
 
-    A row's draws are a Weyl sequence from its seed, mixed by the finaliser of Appleby's MurmurHash3,
-    as in Steele, Lea and Flood (2014), "Fast Splittable Pseudorandom Number Generators". So any
-    block can be drawn alone, and drawn again for the gradient. The finaliser's last step is left
-    out, since it changes only low bits.
+    A row's draws are a Weyl sequence from its seed, mixed by the finaliser of MurmurHash3, as in
+    Steele, Lea and Flood (2014), "Fast Splittable Pseudorandom Number Generators". So any block can
+    be drawn alone, and drawn again for the gradient. The finaliser's last step is left out, since
+    it changes only low bits.
     """
     x = seeds + columns * _signed(0x9E3779B9)
     for shift, factor in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):

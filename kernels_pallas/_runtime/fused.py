@@ -1,4 +1,4 @@
-"""An operation whose forward and backward pass are each a call of one back end, by default the CPU's."""
+"""An operation whose forward and backward pass are each one call of a back end's kernels."""
 
 import functools
 from collections.abc import Callable

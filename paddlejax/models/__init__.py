@@ -8,6 +8,8 @@
 """
 
 from paddlejax.models._bert import Bert
+from paddlejax.models._gpt2 import Gpt2
+from paddlejax.models._llama import Llama
 from paddlejax.models._mobilenet import MobileNetV3, mobilenet_v3_large, mobilenet_v3_small
 from paddlejax.models._resnet import (
     ResNet,
@@ -22,6 +24,8 @@ from paddlejax.models._tagger import Tagger
 
 __all__ = [
     "Bert",
+    "Gpt2",
+    "Llama",
     "MobileNetV3",
     "ResNet",
     "Tagger",

@@ -1,6 +1,5 @@
 """BERT, laid out and named as in PaddleNLP."""
 
-import functools
 import os
 from typing import Any, NamedTuple, Self
 
@@ -13,15 +12,10 @@ from paddlejax import io, nn
 from paddlejax._core.checks import check_choice, check_count, check_number, is_integer, widen
 from paddlejax.io._internal import at_most
 from paddlejax.models import _bert_weights
+from paddlejax.models._parts import ACTIVATIONS, dropout, give_dropout_keys
 from paddlejax.models._published import Published
 from paddlejax.nn import functional as F
 from paddlejax.nn._internal import normal
-
-_TANH_GELU = functools.partial(F.gelu, approximate=True)
-_ACTIVATIONS = {
-    **dict.fromkeys(("gelu_new", "gelu_fast", "gelu_pytorch_tanh"), _TANH_GELU),
-    **{name: getattr(F, name) for name in ("gelu", "relu", "silu", "swish", "mish", "tanh")},
-}
 
 
 class _Embeddings(nnx.Module):
@@ -127,7 +121,7 @@ class Bert(nnx.Module):
     ) -> None:
         arguments: Any = {name: value for name, value in locals().items() if name != "self"}
         check_choice("head", head, (None, "token", "sequence"))
-        check_choice("hidden_act", hidden_act, _ACTIVATIONS)
+        check_choice("hidden_act", hidden_act, ACTIVATIONS)
         check_count("num_labels", num_labels)
         if pad_token_id is not None and not is_integer(pad_token_id):
             raise ValueError(f"pad_token_id must be an integer or None, got {pad_token_id!r}.")
@@ -137,13 +131,10 @@ class Bert(nnx.Module):
         self.initializer_range = check_number("initializer_range", initializer_range, 0)
         self.labels: tuple[str, ...] | None = None
 
-        def dropout(p: float) -> nn.Dropout:
-            return nn.Dropout(p, rngs=rngs if p else None)
-
         if head is not None:
             self.bert = Bert(**arguments | {"head": None})
             rate = hidden_dropout_prob if classifier_dropout is None else classifier_dropout
-            self.dropout = dropout(rate)
+            self.dropout = dropout(rate, rngs)
             self.classifier = self._linear(num_labels, dtype, rngs)
             return
 
@@ -152,14 +143,14 @@ class Bert(nnx.Module):
         self.embeddings = _Embeddings(
             [nn.Embedding(size, hidden_size, **drawn) for size in sizes],
             nn.LayerNorm(hidden_size, layer_norm_eps, dtype=dtype),
-            dropout(hidden_dropout_prob),
+            dropout(hidden_dropout_prob, rngs),
         )
         layer = nn.TransformerEncoderLayer(
             hidden_size,
             num_attention_heads,
             intermediate_size,
             hidden_dropout_prob,
-            _ACTIVATIONS[hidden_act],
+            ACTIVATIONS[hidden_act],
             attention_probs_dropout_prob,
             act_dropout=0.0,
             layer_norm_eps=layer_norm_eps,
@@ -229,7 +220,7 @@ class Bert(nnx.Module):
         published = Published(name_or_folder, revision)
         config = published.config(required=True)
         settings = _bert_weights.settings(published, config)
-        published.require(config, hidden_act=_ACTIVATIONS)
+        published.require(config, hidden_act=ACTIVATIONS)
         state, classifier = _bert_weights.encoder_and_classifier(published.arrays())
         head, num_labels, keeps_head = _bert_weights.choose_head(
             published, config, classifier, head, num_labels
@@ -254,9 +245,7 @@ class Bert(nnx.Module):
             state = {f"bert.{key}": array for key, array in state.items()}
             state |= classifier if keeps_head else drawn("classifier", num_labels)
             model.labels = _bert_weights.label_names(config, num_labels) if keeps_head else None
-        for _, module in nnx.iter_modules(model):
-            if isinstance(module, nn.Dropout) and module.rngs is not None:
-                module.rngs = None if rngs is None else rngs["dropout"].fork()
+        give_dropout_keys(model, rngs)
         published.fill(model, state)
         model.eval()
         return model

@@ -49,6 +49,10 @@ class Published:
             )
         return {} if path is None else _json_object(path)
 
+    def generation_config(self) -> dict[str, Any]:
+        path = self._find("generation_config.json")
+        return {} if path is None else _json_object(path)
+
     def arrays(self) -> Arrays:
         return {key: array for path in self._shards() for key, array in _tensors(path).items()}
 

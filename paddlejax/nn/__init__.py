@@ -28,6 +28,7 @@ from paddlejax.nn._activation import (
     Tanh,
 )
 from paddlejax.nn._attention import MultiHeadAttention
+from paddlejax.nn._cache import KeyValueCache
 from paddlejax.nn._container import Flatten, LayerList, Sequential
 from paddlejax.nn._conv import Conv1D, Conv2D, Conv2DTranspose
 from paddlejax.nn._crf import LinearChainCRF
@@ -35,7 +36,7 @@ from paddlejax.nn._dropout import Dropout
 from paddlejax.nn._embedding import Embedding
 from paddlejax.nn._linear import Linear
 from paddlejax.nn._loss import CrossEntropyLoss
-from paddlejax.nn._norm import BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm
+from paddlejax.nn._norm import BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm, RMSNorm
 from paddlejax.nn._pool import AdaptiveAvgPool2D, AdaptiveMaxPool2D, AvgPool2D, MaxPool2D
 from paddlejax.nn._rnn import GRU, LSTM
 from paddlejax.nn._transformer import TransformerEncoder, TransformerEncoderLayer
@@ -62,6 +63,7 @@ __all__ = [
     "Hardsigmoid",
     "Hardswish",
     "Hardtanh",
+    "KeyValueCache",
     "LayerList",
     "LayerNorm",
     "LeakyReLU",
@@ -72,6 +74,7 @@ __all__ = [
     "MaxPool2D",
     "Mish",
     "MultiHeadAttention",
+    "RMSNorm",
     "ReLU",
     "ReLU6",
     "Sequential",

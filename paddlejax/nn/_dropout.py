@@ -1,6 +1,7 @@
 """Dropout."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 from flax import nnx
@@ -44,14 +45,24 @@ class Dropout(nnx.Module):
         self.rngs = nnx.data(None if rngs is None else rngs["dropout"].fork())
 
     def __call__(self, x: ArrayLike) -> jax.Array:
-        key = None
-        if not self.deterministic and self.p > 0:
-            if self.rngs is None:
-                raise ValueError("Dropout needs rngs= to train. Pass nnx.Rngs(0), or call eval().")
-            key = self.rngs()
+        key = _next_key(self)
         return functional.dropout(x, self.p, self.axis, not self.deterministic, self.mode, key=key)
 
     def set_view(self, deterministic: bool | None = None) -> None:
         """The hook of `nnx.view`."""
         if deterministic is not None:
             self.deterministic = deterministic
+
+
+def on_attention(dropout: Dropout) -> dict[str, Any]:
+    """The arguments with which `kernels_pallas.attention` does this layer's work."""
+    key = _next_key(dropout)
+    return {} if key is None else {"dropout": dropout.p, "dropout_key": key}
+
+
+def _next_key(dropout: Dropout) -> jax.Array | None:
+    if dropout.deterministic or dropout.p == 0:
+        return None
+    if dropout.rngs is None:
+        raise ValueError("Dropout needs rngs= to train. Pass nnx.Rngs(0), or call eval().")
+    return dropout.rngs()

@@ -227,9 +227,7 @@ class LayerNorm(nnx.Module):
         rngs: nnx.Rngs | None = None,
     ) -> None:
         self.normalized_shape, self.epsilon = as_shape(normalized_shape), epsilon
-        for size in self.normalized_shape:
-            check_count("Each size in normalized_shape", size)
-        shape = (math.prod(self.normalized_shape),)
+        shape = _flat(self.normalized_shape)
         self.weight = parameter("weight", weight_attr, initializers.ones, shape, dtype, rngs)
         self.bias = parameter("bias", bias_attr, initializers.zeros, shape, dtype, rngs)
 
@@ -237,3 +235,42 @@ class LayerNorm(nnx.Module):
         return functional.layer_norm(
             x, self.normalized_shape, value_of(self.weight), value_of(self.bias), self.epsilon
         )
+
+
+class RMSNorm(nnx.Module):
+    """`functional.rms_norm`, with a flat `weight`.
+
+    A call takes `[..., *normalized_shape]`, and returns an array like it.
+
+    Args:
+        normalized_shape: The sizes of the last axes, which the mean is taken over.
+        epsilon: Added to the mean square.
+        weight_attr: A JAX initializer, or False for no weight. Default: 1.
+        dtype: That of the weight.
+        rngs: Needed only by an initializer other than zeros and ones.
+
+    >>> RMSNorm(4, epsilon=0.0)(jnp.array([4.0, 0.0, 0.0, 0.0])).tolist()
+    [2.0, 0.0, 0.0, 0.0]
+    """
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        epsilon: float = 1e-5,
+        weight_attr: Attr = None,
+        *,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs | None = None,
+    ) -> None:
+        self.normalized_shape, self.epsilon = as_shape(normalized_shape), epsilon
+        shape = _flat(self.normalized_shape)
+        self.weight = parameter("weight", weight_attr, initializers.ones, shape, dtype, rngs)
+
+    def __call__(self, x: ArrayLike) -> jax.Array:
+        return functional.rms_norm(x, self.normalized_shape, value_of(self.weight), self.epsilon)
+
+
+def _flat(normalized_shape: tuple[int, ...]) -> tuple[int]:
+    for size in normalized_shape:
+        check_count("Each size in normalized_shape", size)
+    return (math.prod(normalized_shape),)

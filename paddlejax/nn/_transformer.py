@@ -13,6 +13,7 @@ from kernels_pallas import Implementation
 from paddlejax._core.checks import check_choice, check_count
 from paddlejax.nn import functional
 from paddlejax.nn._attention import MultiHeadAttention
+from paddlejax.nn._cache import KeyValueCache
 from paddlejax.nn._container import LayerList
 from paddlejax.nn._dropout import Dropout
 from paddlejax.nn._linear import Linear
@@ -53,7 +54,7 @@ class TransformerEncoderLayer(nnx.Module):
         normalize_before: Normalise each half's input instead of its sum with the residual.
         weight_attr, bias_attr: As for `Linear`; or a pair, for attention and for the network.
         layer_norm_eps: The `epsilon` of both norms.
-        implementation, interpret: The softmax's back end, as for `kernels_pallas.masked_softmax`.
+        implementation, interpret: The attention's back end, as for `MultiHeadAttention`.
         dtype: That of the parameters.
         rngs: For the initial parameters and dropout.
 
@@ -119,9 +120,10 @@ class TransformerEncoderLayer(nnx.Module):
         self,
         src: ArrayLike,
         src_mask: ArrayLike | None = None,
-        cache: MultiHeadAttention.Cache | None = None,
+        cache: MultiHeadAttention.Cache | KeyValueCache | None = None,
         *,
         is_causal: bool = False,
+        segment_ids: ArrayLike | None = None,
     ) -> Any:
         """Encode a batch of sequences.
 
@@ -130,14 +132,14 @@ class TransformerEncoderLayer(nnx.Module):
             src_mask: Broadcasts to `[batch, nhead, length, keys]`, as for `MultiHeadAttention`.
             cache: Earlier tokens' keys and values, from `gen_cache` or from the previous call.
             is_causal: Also hide later tokens.
+            segment_ids: `[batch, length]`. Also hide the tokens of other packed documents.
 
         Returns:
             An array like `src`, or with a cache a pair of it and the extended cache.
         """
         x, before = jnp.asarray(src), self.normalize_before
-        attended = self.self_attn(
-            self.norm1(x) if before else x, attn_mask=src_mask, cache=cache, is_causal=is_causal
-        )
+        masks = {"attn_mask": src_mask, **_masks(is_causal, segment_ids)}
+        attended = self.self_attn(self.norm1(x) if before else x, cache=cache, **masks)
         if cache is not None:
             attended, cache = attended
         x += self.dropout1(attended)
@@ -148,9 +150,10 @@ class TransformerEncoderLayer(nnx.Module):
         x = x if before else self.norm2(x)
         return x if cache is None else (x, cache)
 
-    def gen_cache(self, src: ArrayLike) -> Any:
-        """An empty cache for the batch of `src`."""
-        return self.self_attn.gen_cache(src)
+    def gen_cache(self, src: ArrayLike, *, capacity: int | None = None) -> Any:
+        """An empty cache for the batch of `src`. With a `capacity`, it is a `KeyValueCache`."""
+        options = {} if capacity is None else {"capacity": capacity}
+        return self.self_attn.gen_cache(src, **options)
 
     def _drawn_anew(self, rngs: nnx.Rngs) -> "TransformerEncoderLayer":
         layer = nnx.clone(self)
@@ -208,9 +211,10 @@ class TransformerEncoder(nnx.Module):
         self,
         src: ArrayLike,
         src_mask: ArrayLike | None = None,
-        cache: Sequence[MultiHeadAttention.Cache] | None = None,
+        cache: Sequence[MultiHeadAttention.Cache | KeyValueCache] | None = None,
         *,
         is_causal: bool = False,
+        segment_ids: ArrayLike | None = None,
     ) -> Any:
         """Encode a batch of sequences.
 
@@ -219,25 +223,32 @@ class TransformerEncoder(nnx.Module):
             src_mask: Broadcasts to `[batch, nhead, length, keys]`, as for `MultiHeadAttention`.
             cache: A list with one for each layer, from `gen_cache` or from the previous call.
             is_causal: Also hide later tokens.
+            segment_ids: `[batch, length]`. Also hide the tokens of other packed documents.
 
         Returns:
             An array like `src`, or with a cache a pair of it and the extended caches.
         """
-        if cache is not None and (hasattr(cache, "k") or len(cache) != len(self.layers)):
+        if cache is not None and (hasattr(cache, "_fields") or len(cache) != len(self.layers)):
             raise ValueError(f"cache must be a list of {len(self.layers)}, as from gen_cache.")
-        x, caches = jnp.asarray(src), []
+        x, caches, masks = jnp.asarray(src), [], _masks(is_causal, segment_ids)
         for depth, layer in enumerate(self.layers):
             if cache is None:
-                x = layer(x, src_mask, is_causal=is_causal)
+                x = layer(x, src_mask, **masks)
             else:
-                x, extended = layer(x, src_mask, cache[depth], is_causal=is_causal)
+                x, extended = layer(x, src_mask, cache[depth], **masks)
                 caches.append(extended)
         x = x if self.norm is None else self.norm(x)
         return x if cache is None else (x, caches)
 
-    def gen_cache(self, src: ArrayLike) -> list[MultiHeadAttention.Cache]:
-        """An empty cache for each layer, for the batch of `src`."""
-        return [layer.gen_cache(src) for layer in self.layers]
+    def gen_cache(self, src: ArrayLike, *, capacity: int | None = None) -> list[Any]:
+        """An empty cache for each layer, as that layer's `gen_cache` makes it."""
+        options = {} if capacity is None else {"capacity": capacity}
+        return [layer.gen_cache(src, **options) for layer in self.layers]
+
+
+def _masks(is_causal: bool, segment_ids: ArrayLike | None) -> dict[str, Any]:
+    """A subclass's `__call__` need not take `segment_ids`, unless it is given some."""
+    return {"is_causal": is_causal} | ({} if segment_ids is None else {"segment_ids": segment_ids})
 
 
 def _pair(name: str, attr: Attr | Sequence[Attr]) -> Sequence[Attr]:

@@ -65,7 +65,9 @@ def test_random_masks(back_end, seed):
 @pytest.mark.parametrize("seed", [2, 3, 8, 9])
 def test_random_masks_in_mosaic_gpu(seed):
     dtype = "float16" if seed % 2 else "bfloat16"
-    check(random_case(seed, *lengths(seed, 300), widths=(16, 72), dtype=dtype, most=1), "mosaic_gpu")
+    check(
+        random_case(seed, *lengths(seed, 300), widths=(16, 72), dtype=dtype, most=1), "mosaic_gpu"
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,7 +89,9 @@ def test_random_masks_in_splash(seed):
 
 @pytest.mark.parametrize("features", [{"lengths"}, {"causal", "top_left", "lengths"}, {"causal"}])
 def test_the_masks_of_cudnn(features):
-    case = case_of((4, 70, 50 if "lengths" in features else 70, 4, 2, 16, 16), features, 0, "float16")
+    case = case_of(
+        (4, 70, 50 if "lengths" in features else 70, 4, 2, 16, 16), features, 0, "float16"
+    )
     if "lengths" in features:
         case.traced["key_lengths"][:2] = 0, 1
     else:
@@ -172,7 +176,9 @@ def twice(x):
         lambda f, x: jax.jvp(jax.grad(loss_of(f)), (x,), (x,)),
         lambda f, x: jax.grad(lambda x: jnp.square(jax.grad(loss_of(f))(x)[1]).sum())(x),
         lambda f, x: jax.vmap(jax.grad(jax.checkpoint(loss_of(f))))(twice(x)),
-        lambda f, x: jax.grad(lambda k: jax.vmap(lambda q: f(q, k, *x[2:]))(twice(x[0])).std())(x[1]),
+        lambda f, x: jax.grad(lambda k: jax.vmap(lambda q: f(q, k, *x[2:]))(twice(x[0])).std())(
+            x[1]
+        ),
     ],
     ids=["jvp", "jvp of grad", "grad of grad", "vmap of grad", "grad of vmap"],
 )

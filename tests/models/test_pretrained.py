@@ -12,6 +12,7 @@ from paddlejax import asp, io, models
 from paddlejax._core.paths import leaves_by_path
 from paddlejax.models._resnet_weights import resnet_state_from_torch
 from tests.support import seeded, store
+from tests.support.published import from_the_hub, publish
 
 TORCH = store.load("torch_pretrained")
 TOKENS, BERTS = TORCH["tokens"], TORCH["tiny_berts"]
@@ -21,15 +22,6 @@ load_bert = models.Bert.from_pretrained
 @jax.jit
 def run(model, *inputs, **keywords):
     return model(*inputs, **keywords)
-
-
-def publish(folder, case, edit=lambda state: state, **settings):
-    """A folder like that of the model that torch ran."""
-    folder.mkdir(exist_ok=True)
-    (folder / "config.json").write_text(json.dumps(json.loads(case["config"]) | settings))
-    state = edit(seeded.torch_weights(case["shapes"]))
-    safetensors.numpy.save_file(state, folder / "model.safetensors")
-    return folder
 
 
 def without(part):
@@ -251,15 +243,6 @@ def test_other_resnets_are_refused(tmp_path, settings):
 def test_weights_of_another_model_are_no_resnet(tmp_path):
     with pytest.raises(ValueError, match="not a plain ResNet"):
         models.ResNet.from_pretrained(publish(tmp_path, {**BERTS["plain"], "config": "{}"}))
-
-
-def from_the_hub(kind, name):
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        hub.hf_hub_download(name, "model.safetensors")
-    except OSError as error:
-        pytest.skip(f"Hugging Face did not serve {name}: {error}")
-    return kind.from_pretrained(name)
 
 
 @pytest.mark.parametrize("name", TORCH["published_berts"])

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from flax import nnx
-from scipy.special import softmax
+from scipy.special import logsumexp, softmax
 
 from paddlejax import asp, io, nn
 from paddlejax._core.paths import leaves_by_path
@@ -53,12 +53,16 @@ def test_outputs_and_gradients_match_paddle(case):
     check_against_paddle(case)
 
 
-def test_a_layer_runs_on_a_kernel():
-    case, options = PADDLE["layers"][4], {"implementation": "mosaic_tpu", "interpret": True}
+def test_a_kernel_that_lacks_a_calls_attention_makes_its_softmax():
+    case, options = PADDLE["layers"][6], {"implementation": "mosaic_tpu", "interpret": True}
     layer = loaded(case, **options)
     lowered = jax.jit(lambda *inputs: layer(*inputs)).lower(*case["inputs"])
     assert "callback" in lowered.as_text()  # The interpreter, which runs on the host.
     check_against_paddle(case, **options)
+
+
+def test_a_layer_runs_on_a_kernel():
+    check_against_paddle(PADDLE["layers"][4], implementation="mosaic_tpu", interpret=True)
 
 
 def test_decoding_with_a_cache_matches_paddle_and_one_causal_pass():
@@ -203,3 +207,109 @@ def test_a_3_d_mask_that_could_be_meant_for_each_example_warns(recwarn):
         return found
 
     assert [warns(2, 2), warns(2, 2, 1), warns(2, 1), warns(3, 2)] == [True, False, False, False]
+
+
+@pytest.mark.parametrize("case", PADDLE["functions"], ids=lambda case: f"{case[0]}-{case[2]}")
+def test_the_attention_functions_match_paddle(case):
+    name, arrays, options, expected = case
+
+    def loss(*inputs):
+        outputs = jax.tree.leaves(getattr(F, name)(*inputs, *arrays[3:], **options))
+        return jnp.sin(outputs[0]).sum(), outputs
+
+    gradients, outputs = quick_jit(jax.grad(loss, (0, 1, 2), has_aux=True))(*arrays[:3])
+    chex.assert_trees_all_close([*outputs, *gradients], expected, **TOLERANCE)
+
+
+def test_flashmask_with_a_window_blocks_and_the_log_of_the_sums():
+    """Paddle's CPU build cannot run it."""
+    query, key = normal(1, 200, 2, 4), normal(1, 200, 1, 4, seed=1)
+    ends = np.where(np.arange(200) < 70, 70, 200).reshape(1, 1, 200, 1)
+    options = {"causal": True, "window_size": 90, "return_softmax_lse": True}
+    blocks = np.array([[[[1, 1], [0, 1]]]])
+    call = quick_jit(lambda *x: F.flashmask_attention(*x, **options, block_mask=blocks))
+    out, log_sums = call(query, key, key, ends)
+    row, column = np.indices((200, 200))
+    seen = (row - column >= 0) & (row - column <= 90) & (row < ends[0, 0, :, 0])
+    seen &= (row < 128) | (column >= 128)
+    scores = np.where(seen, np.einsum("qhd,kd->hqk", query[0], key[0, :, 0]) / 2, -np.inf)
+    np.testing.assert_allclose(log_sums[0], logsumexp(scores, -1), **TOLERANCE)
+    np.testing.assert_allclose(out[0].swapaxes(0, 1), softmax(scores, -1) @ key[0, :, 0], atol=1e-5)
+
+
+def test_the_weights_are_those_that_the_output_was_made_of():
+    x, options = normal(2, 9, 2, 4), {"dropout": 0.5, "return_softmax": True}
+    out, weights = quick_jit(
+        lambda x: F.flash_attention(x, x, x, **options, fixed_seed_offset=[1, 2])
+    )(x)
+    assert 0.3 < (weights == 0).mean() < 0.7
+    np.testing.assert_allclose(out, np.einsum("bhqk,bkhd->bqhd", weights, x), **TOLERANCE)
+
+    run = nnx.jit(lambda layer, x: layer(x, is_causal=True))
+    fused, held = (run(attention(4, 2, 0.5, need_weights=b), x[:, :, 0]) for b in (False, True))
+    np.testing.assert_allclose(fused, held[0], **TOLERANCE)
+
+
+def test_a_cache_of_fixed_size_decodes_under_scan_as_paddles_growing_one():
+    case = PADDLE["decoding"]
+    layer = loaded(case)
+
+    def decode(x):
+        cache = layer.gen_cache(x, capacity=5)
+        first, cache = layer(x[:, :2], cache=cache, is_causal=True)
+        step = lambda cache, token: layer(token[:, None], cache=cache)[::-1]  # noqa: E731
+        cache, rest = jax.lax.scan(step, cache, x[:, 2:].swapaxes(0, 1))
+        return jnp.concatenate([first, rest[0]], 1), cache
+
+    y, cache = quick_jit(decode)(case["x"])
+    np.testing.assert_allclose(y, case["y"], **TOLERANCE)
+    np.testing.assert_allclose(cache.key[:, :3].swapaxes(1, 2), case["cache"][0], **TOLERANCE)
+
+
+def test_each_example_may_have_its_own_length_in_a_cache():
+    value = np.arange(8.0, dtype="f4").reshape(2, 4, 1, 1)
+    cache = nn.KeyValueCache(0 * value, value, np.array([1, 3]))
+    new = np.full((2, 1, 1, 1), 9, "f4")
+    out = jax.jit(lambda cache: cache.append(0 * new, new).attend(new))(cache)
+    np.testing.assert_allclose(out.ravel(), [(0 + 9) / 2, (4 + 5 + 6 + 9) / 4], 1e-6)
+    with pytest.raises(ValueError, match="room for 4 tokens, not 5"):
+        cache.append(value[:, :2], value[:, :2])
+
+
+@pytest.mark.parametrize("kernels", ["", "xla"])
+def test_the_gradients_temporaries_grow_linearly(kernels, monkeypatch):
+    monkeypatch.setenv("PADDLEJAX_KERNELS", kernels)
+    layer = nnx.eval_shape(lambda: attention(768, 12))
+
+    def temporaries(length):
+        gradient = jax.grad(lambda layer, x: layer(x, is_causal=True).sum(), (0, 1))
+        lowered = quick_jit(gradient).lower(layer, jax.ShapeDtypeStruct((1, length, 768), "f4"))
+        return lowered.compile().memory_analysis().temp_size_in_bytes
+
+    assert temporaries(32768) < 4.1 * (at_8192 := temporaries(8192))
+    assert at_8192 < 500e6
+
+
+@pytest.mark.parametrize("interleaved", [False, True])
+def test_rotary_embeddings_are_complex_rotations(interleaved):
+    x, positions = normal(2, 3, 2, 8), np.array([[0, 1, 2], [7, 7, 900]])
+    options = {"base": 500.0, "interleaved": interleaved}
+    found = np.asarray(jax.jit(lambda *x: F.rotary_embedding(*x, **options))(x, positions))
+
+    def as_complex(x):
+        return x[..., ::2] + 1j * x[..., 1::2] if interleaved else x[..., :4] + 1j * x[..., 4:]
+
+    turns = np.exp(1j * positions[..., None, None] * 500.0 ** (-np.arange(4) / 4))
+    np.testing.assert_allclose(as_complex(found), as_complex(x) * turns, atol=1e-4)
+    partly = F.rotary_embedding(x, frequencies=[1.0], interleaved=interleaved)
+    np.testing.assert_array_equal(partly[..., 2:], x[..., 2:])
+
+
+def test_rms_norm_sums_16_bits_in_float32():
+    x = (300 * normal(3, 2, 4)).astype(np.float16)
+    layer = nn.RMSNorm((2, 4), weight_attr=jax.nn.initializers.constant(2), rngs=nnx.Rngs(0))
+    found, wide = layer(x), np.float64(x)
+    assert found.dtype == np.float16
+    np.testing.assert_allclose(
+        found, 2 * wide / np.sqrt((wide**2).mean((1, 2), keepdims=True)), 1e-3
+    )

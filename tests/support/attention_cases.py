@@ -129,7 +129,9 @@ def visible(
     _, heads, queries, keys = shape
     seen = np.ones(shape, bool)
     row, column = np.arange(queries)[:, None], np.arange(keys)
-    place = row + np.reshape(keys - queries if query_offset is None else query_offset, (-1, 1, 1, 1))
+    place = row + np.reshape(
+        keys - queries if query_offset is None else query_offset, (-1, 1, 1, 1)
+    )
     left, right = window or (None, None)
     if mask is not None:
         seen &= mask if mask.dtype == bool else mask != -np.inf

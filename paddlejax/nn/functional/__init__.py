@@ -25,6 +25,11 @@ from paddlejax.nn.functional._activation import (
     swish,
     tanh,
 )
+from paddlejax.nn.functional._attention import (
+    flash_attention,
+    flashmask_attention,
+    scaled_dot_product_attention,
+)
 from paddlejax.nn.functional._conv import conv1d, conv2d
 from paddlejax.nn.functional._conv_transpose import conv2d_transpose
 from paddlejax.nn.functional._dropout import dropout
@@ -36,7 +41,7 @@ from paddlejax.nn.functional._fused import (
 )
 from paddlejax.nn.functional._linear import linear
 from paddlejax.nn.functional._loss import cross_entropy
-from paddlejax.nn.functional._norm import batch_norm, group_norm, layer_norm
+from paddlejax.nn.functional._norm import batch_norm, group_norm, layer_norm, rms_norm
 from paddlejax.nn.functional._pool import (
     adaptive_avg_pool2d,
     adaptive_max_pool2d,
@@ -44,6 +49,7 @@ from paddlejax.nn.functional._pool import (
     max_pool2d,
 )
 from paddlejax.nn.functional._rnn import gru, lstm
+from paddlejax.nn.functional._rotary import rotary_embedding
 
 __all__ = [
     "adaptive_avg_pool2d",
@@ -57,6 +63,8 @@ __all__ = [
     "dropout",
     "elu",
     "embedding",
+    "flash_attention",
+    "flashmask_attention",
     "fused_matmul_bias",
     "gelu",
     "group_norm",
@@ -74,6 +82,9 @@ __all__ = [
     "mish",
     "relu",
     "relu6",
+    "rms_norm",
+    "rotary_embedding",
+    "scaled_dot_product_attention",
     "selu",
     "sigmoid",
     "silu",

@@ -147,14 +147,42 @@ def layer_norm(
     >>> layer_norm(jnp.array([4096.0, 4097.0]), 2, epsilon=0.0).tolist()
     [-1.0, 1.0]
     """
-    x, shape = as_floating(x), as_shape(normalized_shape)
-    epsilon = check_number("epsilon", epsilon, 0)
-    if not shape or x.shape[-len(shape) :] != shape:
-        raise ValueError(f"x of shape {x.shape} does not end in normalized_shape {shape}.")
-    flat = x.reshape(*x.shape[: -len(shape)], math.prod(shape))
+    x, epsilon = as_floating(x), check_number("epsilon", epsilon, 0)
+    flat = _rows(x, normalized_shape)
     return kernels.layer_norm(flat, *_affine(weight, bias, flat.shape[-1:]), epsilon).reshape(
         x.shape
     )
+
+
+def rms_norm(
+    input: ArrayLike,
+    normalized_shape: int | Sequence[int],
+    weight: ArrayLike | None = None,
+    eps: float = 1e-5,
+) -> jax.Array:
+    """Scale each example to a root mean square of 1 over its last axes.
+
+        y = x / sqrt(mean(x^2) + eps) * weight
+
+    Zhang and Sennrich (2019), "Root Mean Square Layer Normalization".
+
+    Args:
+        input: `[..., *normalized_shape]`.
+        normalized_shape: The sizes of the axes that the mean is taken over.
+        weight: Flat, as for `layer_norm`. Default: 1.
+        eps: Added to the mean square.
+
+    Returns:
+        An array like `input`.
+
+    >>> rms_norm(jnp.array([4.0, 0.0, 0.0, 0.0]), 4, eps=0.0).tolist()
+    [2.0, 0.0, 0.0, 0.0]
+    """
+    x, eps = as_floating(input), check_number("eps", eps, 0)
+    flat = widen(_rows(x, normalized_shape))
+    y = flat * jax.lax.rsqrt(jnp.square(flat).mean(-1, keepdims=True) + eps)
+    y = y if weight is None else y * check_shape("weight", weight, flat.shape[-1:])
+    return y.astype(x.dtype).reshape(x.shape)
 
 
 def group_norm(
@@ -212,6 +240,13 @@ def channel_axis(data_format: str) -> int:
 
 def as_shape(shape: int | Sequence[int]) -> tuple[int, ...]:
     return tuple(shape) if isinstance(shape, Sequence) else (shape,)
+
+
+def _rows(x: jax.Array, normalized_shape: int | Sequence[int]) -> jax.Array:
+    shape = as_shape(normalized_shape)
+    if not shape or x.shape[-len(shape) :] != shape:
+        raise ValueError(f"x of shape {x.shape} does not end in normalized_shape {shape}.")
+    return x.reshape(*x.shape[: -len(shape)], math.prod(shape))
 
 
 def _affine(
