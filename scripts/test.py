@@ -18,6 +18,7 @@ QUICK = [
     "tests/formats/test_stored_formats.py",
     "tests/io/test_load.py",
     "tests/io/test_save.py",
+    "tests/kernels_pallas/test_attention.py::test_a_few_queries_against_a_long_cache",
     "tests/kernels_pallas/test_cross_entropy.py::test_xla_values_and_gradients",
     "tests/kernels_pallas/test_softmax.py::test_kernel_keeps_nan_in_its_row",
     "tests/kernels_pallas/test_softmax.py::test_xla_values_and_gradients",
@@ -28,6 +29,7 @@ QUICK = [
     "tests/training/test_parts.py",
 ]
 ON_DEVICE = [
+    "tests/kernels_pallas/test_attention.py",
     "tests/kernels_pallas/test_cross_entropy.py",
     "tests/kernels_pallas/test_derivatives.py",
     "tests/kernels_pallas/test_linear_cross_entropy.py",

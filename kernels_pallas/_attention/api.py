@@ -176,7 +176,7 @@ class Attention(NamedTuple):
         # Scaled first, because the product may not fit in float16 otherwise.
         scores = (self.query * self.scale).swapaxes(1, 2) @ key.transpose(0, 2, 3, 1)
         rows, columns = positions(sizes.queries, sizes.keys)
-        mask = masks.visible(rows, columns) if masks.hide else None
+        mask: Any = masks.visible(rows, columns) if masks.hide else None
         if masks.bias is not None:
             scores = jnp.where(mask, scores, 0)
             mask = jnp.where(mask, masks.bias, -jnp.inf)

@@ -43,7 +43,8 @@ class Borrowed:
         return jax.eval_shape(functools.partial(self._vjp, **options), *operands)[1]
 
     def _vjp(self, *operands: Any, **options: Any) -> Any:
-        return jax.vjp(lambda *x: self._corrected(*x, operands[3], **options), *operands[:3])
+        corrected = functools.partial(self._corrected, masks=operands[3], **options)
+        return jax.vjp(corrected, *operands[:3])
 
     def _corrected(self, query: Any, key: Any, value: Any, masks: Masks, **options: Any) -> Any:
         if not masks.hide:

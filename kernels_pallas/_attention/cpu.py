@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from kernels_pallas._attention.masks import Masks
 from kernels_pallas._runtime.native import library
 
 
@@ -17,11 +16,11 @@ def kept(query: jax.Array, *_: Any, **__: Any) -> jax.Array:
 def forward(*operands: Any, keep: bool, scale: float, **_: Any) -> Any:
     query, _key, value, _masks = operands
     shapes = [(*query.shape[:3], value.shape[3]), (*query.shape[:3], 2) if keep else None]
-    return library.call("attention", shapes, *_inputs(*operands, scale))
+    return library.call("attention", shapes, *_inputs(operands, scale))
 
 
 def backward(operands: Any, *known: jax.Array, scale: float, **_: Any) -> Any:
-    inputs = _inputs(*operands, scale)
+    inputs = _inputs(operands, scale)
     d_query, *others = library.call(
         "attention_gradient", [x.shape for x in inputs[:3]], *inputs, *known
     )
@@ -30,9 +29,9 @@ def backward(operands: Any, *known: jax.Array, scale: float, **_: Any) -> Any:
     return d_query, d_key, d_value, jax.tree.map(lambda _: None, operands[3])
 
 
-def _inputs(query: Any, key: Any, value: Any, masks: Masks, scale: float) -> list[Any]:
+def _inputs(operands: Any, scale: float) -> list[Any]:
     """In the order of `Problem` in `cpu.h`."""
-    hidden = None
+    (query, key, value, masks), hidden = operands, None
     if masks.hidden_rows:
         hidden = jnp.stack([end[:, :, 0] for pair in masks.hidden_rows for end in pair], -1)
         if hidden.shape[1] > 1:  # The rows of a panel share their keys, and with them these ranges.

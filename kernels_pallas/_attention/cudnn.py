@@ -58,5 +58,5 @@ def _on_this_device(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 _passes = Borrowed(_attend)
-forward, backward = map(_on_this_device, (_passes.forward, _passes.backward))
+forward, backward = _on_this_device(_passes.forward), _on_this_device(_passes.backward)
 kept = _passes.kept

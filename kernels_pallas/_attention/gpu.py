@@ -92,8 +92,8 @@ def _visible(tile: Tile, masks: Masks, rows_axis: int) -> Any:
 def _dropped(tile: Tile, masks: Masks, rows_axis: int, x: jax.Array) -> jax.Array:
     if masks.dropout is None:
         return x
-    kept = is_kept(*map(tile.load, masks.dropout), tile.positions(1 - rows_axis))
-    return jnp.where(kept, x, 0.0)
+    seeds, bound = map(tile.load, masks.dropout)
+    return jnp.where(is_kept(seeds, bound, tile.positions(1 - rows_axis)), x, 0.0)
 
 
 def _zeros(*shape: int) -> jax.Array:

@@ -112,7 +112,9 @@ def sweep(
     types += [output_like(resident[0], (batch, heads, length), jnp.float32)] * results[1]
 
     def kernel(*refs: Any) -> None:
-        resident, passing, others, order, counts = structure.unflatten(refs[: len(arrays)])
+        resident, passing, others, order, counts = jax.tree.unflatten(
+            structure, refs[: len(arrays)]
+        )
         *outputs, held, ring, arrived, filled, freed = refs[len(arrays) :]
         rest, block = _divide(lax.axis_index("block"), blocks)
         example, head = _divide(rest, heads)
@@ -153,8 +155,8 @@ def sweep(
                 corner = example, their_head if passed_by > 1 else head, top, first
                 # Still `group`, but ptxas cannot tell, so it keeps no descriptors in registers.
                 mine = group + lax.shift_right_logical(first, jnp.int32(31))
-                sides = [[x.at[at] for x in side] for side, at in ((held, mine), (ring, stage))]
-                tile = Tile(*sides, is_whole, corner)
+                kept, passed = [x.at[mine] for x in held], [x.at[stage] for x in ring]
+                tile = Tile(kept, passed, is_whole, corner)
                 state = step(state, tile, others)
                 pl.when(i + stages < steps)(lambda: plgpu.barrier_arrive(freed.at[stage]))
                 return state
@@ -171,7 +173,7 @@ def sweep(
                 output[example, head, tokens] = vector
             plgpu.wait_smem_to_gmem(0)
 
-    swizzled = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)
+    swizzled = plgpu.TilingTransform((8, 64)), plgpu.SwizzleTransform(128)  # type: ignore[abstract]
     return plgpu.kernel(
         kernel,
         out_type=types,

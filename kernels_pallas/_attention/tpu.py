@@ -25,10 +25,9 @@ def _attend(
     if band != (None, None):
         window = None if band[0] is None else -band[0], band[1]
         mask = splash.LocalMask((rows, columns), window, offset=0)
-    sizes = splash.BlockSizes(
-        **dict.fromkeys(("block_q", "block_q_dkv", "block_q_dq"), height),
-        **dict.fromkeys(("block_kv", "block_kv_dkv", "block_kv_dq"), width),
-    )
+    blocks: Any = dict.fromkeys(("block_q", "block_q_dkv", "block_q_dq"), height)
+    blocks |= dict.fromkeys(("block_kv", "block_kv_dkv", "block_kv_dq"), width)
+    sizes = splash.BlockSizes(**blocks)
     kernel = splash.make_splash_mha_single_device(
         splash.MultiHeadMask([mask] * heads), block_sizes=sizes, interpret=interpret
     )

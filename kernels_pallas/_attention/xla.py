@@ -183,9 +183,11 @@ def _sweep(
         return jax.checkpoint(step)(start(rows), _Block(rows, columns, *pairs))
     checkpoint = functools.partial(jax.checkpoint, prevent_cse=False)
     height, width = plan.block
+    row_blocks, rows_at = _split((rows, pairs), 2, height)
     column_blocks, columns_at = _split(columns, 2, width)
 
-    def along(rows: Any, pairs: Any, needed: jax.Array) -> Any:
+    def along(blocks: Any) -> Any:
+        (rows, pairs), needed = rows_at(blocks[0]), blocks[1]
         pair_blocks, pairs_at = _split(pairs, 3, width)
 
         def visit(state: Any, blocks: Any) -> Any:
@@ -197,9 +199,8 @@ def _sweep(
         state = sharding.varying_like(rows, start(rows))
         return lax.scan(checkpoint(visit), state, (column_blocks, pair_blocks, needed))[0]
 
-    row_blocks, rows_at = _split((rows, pairs), 2, height)
     needed = masks.reach(shape, plan.block)[0].any((0, 1))
-    results = lax.map(checkpoint(lambda x: along(*rows_at(x[0]), x[1])), (row_blocks, needed))
+    results = lax.map(checkpoint(along), (row_blocks, needed))
     return jax.tree.map(lambda x: lax.collapse(jnp.moveaxis(x, 0, 2), 2, 4), results)
 
 

@@ -154,8 +154,9 @@ class Decoder(nnx.Module):
 
     def gen_cache(self, batch: int, capacity: int) -> list[nn.KeyValueCache]:
         """An empty cache for each layer, with room for `capacity` tokens of each example."""
-        (layers, *heads), dtype = self._cache_shape, self._table().dtype
-        return [nn.KeyValueCache.empty(batch, capacity, *heads, dtype) for _ in range(layers)]
+        layers, heads, width = self._cache_shape
+        shape, dtype = (batch, capacity, heads, width), self._table().dtype
+        return [nn.KeyValueCache.empty(*shape, dtype) for _ in range(layers)]
 
     @classmethod
     def from_pretrained(
@@ -225,6 +226,8 @@ class Decoder(nnx.Module):
                 self._check_length(length)
             held = 0 if cache is None else cache[0].length
             positions = self._counted(jnp.arange(length), held, is_real, segments)
+        if is_real is not None and cache is None:  # Whatever the padding holds, it is then finite.
+            ids, positions = (jnp.where(is_real, x, 0) for x in (ids, positions))
         mask = None if is_real is None else is_real[:, None, None]
         return self._through_layers(ids, positions, mask, segments, cache)
 

@@ -113,7 +113,7 @@ def continuation(
 
 class _State(NamedTuple):
     tokens: jax.Array
-    count: jax.Array
+    step: jax.Array
     has_ended: jax.Array
     cache: Any
 
@@ -133,17 +133,15 @@ def _loop(
     model.eval()  # Under jit this is a copy.
     # With all padding on the left, every row writes its next token at the same place in the cache.
     order = jnp.argsort(is_real, 1)
-    ids, is_real = (jnp.take_along_axis(x, order, 1) for x in (jnp.where(is_real, ids, 0), is_real))
+    ids, is_real = (jnp.take_along_axis(x, order, 1) for x in (ids, is_real))
     mask = jnp.pad(is_real, [(0, 0), (0, room)], constant_values=True)
 
     def advance(state: _State, ids: jax.Array) -> _State:
         states, cache = model._states(ids, mask, None, None, state.cache)
-        chosen = sampling.choose(model._logits(states[:, -1]), state.count)
+        chosen = sampling.choose(model._logits(states[:, -1]), state.step)
         chosen = jnp.where(state.has_ended, pad, chosen)
         has_ended = state.has_ended | (chosen[:, None] == jnp.array(ends, jnp.int32)).any(1)
-        return _State(
-            state.tokens.at[:, state.count].set(chosen), state.count + 1, has_ended, cache
-        )
+        return _State(state.tokens.at[:, state.step].set(chosen), state.step + 1, has_ended, cache)
 
     start = _State(
         jnp.full((len(ids), room), pad, jnp.int32),
@@ -152,7 +150,7 @@ def _loop(
         model.gen_cache(*mask.shape),
     )
     return lax.while_loop(
-        lambda state: (state.count < count) & ~state.has_ended.all(),
-        lambda state: advance(state, state.tokens[:, state.count - 1, None]),
+        lambda state: (state.step < count) & ~state.has_ended.all(),
+        lambda state: advance(state, state.tokens[:, state.step - 1, None]),
         advance(start, ids),
     ).tokens

@@ -174,8 +174,8 @@ class Llama(Decoder):
             return F.rotary_embedding(x, positions, frequencies=frequencies)
 
         x, caches = self.embed_tokens(ids), []
-        for layer, own in zip(self.layers, cache or [None] * len(self.layers), strict=True):
-            x, own = layer(x, rotate, own, mask=mask, segment_ids=segments)
+        for depth, layer in enumerate(self.layers):
+            x, own = layer(x, rotate, cache and cache[depth], mask=mask, segment_ids=segments)
             caches.append(own)
         return self.norm(x), None if cache is None else caches
 

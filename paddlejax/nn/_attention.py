@@ -131,8 +131,8 @@ class MultiHeadAttention(nnx.Module):
                 cache = self.Cache(_swapped(k), _swapped(v))
             elif cache is not None:
                 raise TypeError(f"cache must come from gen_cache, got a {type(cache).__name__}.")
-        if np.ndim(attn_mask) == 3 and q.ndim == 4:
-            self._warn_if_ambiguous(np.shape(attn_mask)[0], q.shape[0])  # type: ignore[arg-type]
+        if attn_mask is not None and np.ndim(attn_mask) == 3 and q.ndim == 4:
+            self._warn_if_ambiguous(np.shape(attn_mask)[0], q.shape[0])
 
         masks: Any = {"mask": attn_mask, "is_causal": is_causal, "segment_ids": segment_ids}
         call = Attention.of(q, k, v, **masks, **options)

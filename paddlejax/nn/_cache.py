@@ -1,5 +1,6 @@
 """The keys and values of earlier tokens, in arrays of fixed size."""
 
+import functools
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -77,7 +78,7 @@ class KeyValueCache(NamedTuple):
     def _written(self, held: jax.Array, new: jax.Array) -> jax.Array:
         if jnp.ndim(self.length) == 0:
             return jax.lax.dynamic_update_slice_in_dim(held, new, self.length, 1)
-        write = jax.vmap(lambda *row: jax.lax.dynamic_update_slice_in_dim(*row, axis=0))
+        write = jax.vmap(functools.partial(jax.lax.dynamic_update_slice_in_dim, axis=0))
         return write(held, new, self.length)
 
 

@@ -152,7 +152,7 @@ class TransformerEncoderLayer(nnx.Module):
 
     def gen_cache(self, src: ArrayLike, *, capacity: int | None = None) -> Any:
         """An empty cache for the batch of `src`. With a `capacity`, it is a `KeyValueCache`."""
-        options = {} if capacity is None else {"capacity": capacity}
+        options: Any = {} if capacity is None else {"capacity": capacity}
         return self.self_attn.gen_cache(src, **options)
 
     def _drawn_anew(self, rngs: nnx.Rngs) -> "TransformerEncoderLayer":
@@ -242,7 +242,7 @@ class TransformerEncoder(nnx.Module):
 
     def gen_cache(self, src: ArrayLike, *, capacity: int | None = None) -> list[Any]:
         """An empty cache for each layer, as that layer's `gen_cache` makes it."""
-        options = {} if capacity is None else {"capacity": capacity}
+        options: Any = {} if capacity is None else {"capacity": capacity}
         return [layer.gen_cache(src, **options) for layer in self.layers]
 
 

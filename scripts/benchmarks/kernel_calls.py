@@ -4,7 +4,9 @@ import re
 from typing import Any
 
 # An interpreted kernel runs as a callback.
-_CALL = re.compile(r"custom_call @(mosaic_gpu|tpu_custom_call|xla_ffi_python_cpu_callback)")
+_CALL = re.compile(
+    r'custom_call @"?(mosaic_gpu|tpu_custom_call|__cudnn|xla_ffi_python_cpu_callback)'
+)
 
 
 def count_kernel_calls(lowered: Any) -> int:

@@ -64,6 +64,13 @@ def _models():
             yield Row(title, "models.resnet", arguments, TORCH, 2e-5, size * flops, growth=growth)
     title, arguments = "Inference, BERT-base, 10 x 128", (10, "dslim/bert-base-NER", 128)
     yield Row(title, "models.bert", arguments, TORCH, 2e-5, 10 * 22.35e9, growth=0.1)
+    for name, short, weights in (
+        ("distilbert/distilgpt2", "DistilGPT2", 81.1e6),
+        ("openai-community/gpt2", "GPT-2", 123.7e6),
+        ("HuggingFaceTB/SmolLM2-135M-Instruct", "SmolLM2-135M", 134.5e6),
+    ):
+        title, moved = f"Generating 64 tokens after 20, {short}", 64 * 4 * weights
+        yield Row(title, "models.generate", (64, name, 20), ("torch",), 0, bytes=moved, growth=0.1)
     for kind, gates in (("LSTM", 4), ("GRU", 3)):
         title, flops = f"Two-way {kind} and gradient, 32 x 64 x 256", 24 * gates * 32 * 64 * 256**2
         yield Row(title, "models.recurrent", (32, kind, 64, 256), TORCH, flops=flops)

@@ -1,8 +1,8 @@
 """Fine-tune a published decoder on documents that are packed into rows.
 
-With `segment_ids`, a token sees only its own document and positions start again at each, so a packed
-row trains just as its documents would alone, with no time spent on padding. Without FILE it reads
-the language reference that comes with Python.
+With `segment_ids`, a token sees only its own document and positions start again at each, so a
+packed row trains just as its documents would alone, with no time spent on padding. Without FILE it
+reads the language reference that comes with Python.
 """
 
 import argparse

@@ -56,7 +56,7 @@ def test_outputs_and_gradients_match_paddle(case):
 def test_a_kernel_that_lacks_a_calls_attention_makes_its_softmax():
     case, options = PADDLE["layers"][6], {"implementation": "mosaic_tpu", "interpret": True}
     layer = loaded(case, **options)
-    lowered = jax.jit(lambda *inputs: layer(*inputs)).lower(*case["inputs"])
+    lowered = jax.jit(lambda *inputs: layer(*inputs, **case["masks"])).lower(*case["inputs"])
     assert "callback" in lowered.as_text()  # The interpreter, which runs on the host.
     check_against_paddle(case, **options)
 

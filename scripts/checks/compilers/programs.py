@@ -78,7 +78,7 @@ def kernel_programs(implementation):
 
 
 def attention_programs(implementation):
-    """Both passes, with no mask, with each kind that takes registers, and with all at once."""
+    """Both passes, with no mask, causal, and with all that the back end takes."""
     batch, length, heads = 2, 2048, 4
     masks = {
         "mask": Shape((batch, 1, 1, length), bool),
@@ -86,8 +86,9 @@ def attention_programs(implementation):
         "key_lengths": Shape((batch,), "int32"),
     }
     cases = [("unmasked", {}, {}), ("causal", {}, {"is_causal": True})]
-    cases += [("padded and packed", masks, {"is_causal": True, "window": 300})]
-    if implementation == "mosaic_gpu":
+    if implementation == "mosaic_tpu":
+        cases += [("padded and packed", masks, {"is_causal": True, "window": 300})]
+    else:
         everything = masks | {
             "mask": Shape((batch, heads, length, length), "bfloat16"),
             "hidden_rows": Shape((batch, heads, length, 4), "int32"),

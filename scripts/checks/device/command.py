@@ -20,6 +20,7 @@ from scripts.environments import ROOT
 _CLOSING_SECONDS = 8  # For ending processes that ignore a request to.
 _MOST_JOBS = 12
 _MOSAIC_GPU_JAX = (0, 11, 2)
+_WGMMA_JAX = 0, 12
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -77,9 +78,10 @@ def run(
 
 
 def rehearsal() -> rows.Setup:
-    """An older jax cannot interpret Mosaic GPU, so there the TPU's kernels stand in."""
+    """An older jax cannot interpret Mosaic GPU, so there the TPU's kernels or XLA stand in."""
     version = tuple(map(int, re.findall(r"\d+", importlib.metadata.version("jax"))))
-    return rows.Setup(True, "mosaic_gpu" if version >= _MOSAIC_GPU_JAX else "mosaic_tpu")
+    kernel = "mosaic_gpu" if version >= _MOSAIC_GPU_JAX else "mosaic_tpu"
+    return rows.Setup(True, kernel, "mosaic_gpu" if version >= _WGMMA_JAX else "xla")
 
 
 def _find_device(platform: str, record: results.Results, deadline: float) -> bool:

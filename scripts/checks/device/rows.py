@@ -40,6 +40,7 @@ class Setup(NamedTuple):
 
     rehearsal: bool = False
     kernel: str = "mosaic_gpu"
+    attention_kernel: str = "mosaic_gpu"
 
     def size(self, full: Any, tiny: Any) -> Any:
         return tiny if self.rehearsal else full
@@ -57,8 +58,8 @@ def group(row: Row) -> str:
 
 def choose(names: Sequence[str], setup: Setup) -> list[Row]:
     """The rows whose name holds one of `names`. Default: all, or in a rehearsal one of a group."""
-    rows = [*_models(setup), *_kernels(setup), *_derivatives(setup), *_others(setup)]
-    rows += [*_distributions(), *_timings(setup)]
+    rows = [*_models(setup), *_kernels(setup), *_attention(setup), *_derivatives(setup)]
+    rows += [*_others(setup), *_distributions(), *_timings(setup)]
     if unknown := [name for name in names if not any(name in row.name for row in rows)]:
         raise ValueError(f"No row's name holds {', '.join(unknown)}. --list prints the names.")
     if not names:
@@ -111,6 +112,29 @@ def _kernels(setup: Setup) -> Iterator[Row]:
         arguments = "linear_cross_entropy", "smoothed", setup.size(shape, (4, 8, 136)), dtype, {}
         name = _name("kernels", "linear_cross_entropy", "default", shape, dtype)
         yield _check(name, "kernels.check", *arguments)
+
+
+def _attention(setup: Setup) -> Iterator[Row]:
+    """Sizes are the batch, queries, keys, heads, key heads, and the two widths."""
+    ragged = 2, 1000, 1300, 4, 2
+    for back_end, features, sizes, dtype in (
+        ("own", "causal", (2, 2048, 2048, 4, 4, 128, 128), "bfloat16"),
+        ("own", "unmasked", (2, 2048, 2048, 4, 2, 64, 64), "float16"),
+        ("own", "causal,window,offset,lengths", (*ragged, 128, 128), "bfloat16"),
+        ("own", "padding,segments", (*ragged, 80, 40), "bfloat16"),
+        ("own", "bias,hidden_rows,dropout", (*ragged, 128, 128), "bfloat16"),
+        ("own", "attend,dropout", (*ragged, 64, 64), "float16"),
+        ("cudnn", "causal,top_left,lengths", (*ragged, 128, 128), "bfloat16"),
+        ("cudnn", "causal", (2, 1000, 1000, 4, 2, 64, 64), "float16"),
+        ("xla", "causal,segments,bias,dropout", (*ragged, 64, 64), "float32"),
+    ):
+        name = _name("attention", back_end, features, sizes, dtype)
+        options = {"implementation": back_end, "interpret": setup.rehearsal}
+        if back_end == "own":
+            options["implementation"] = setup.attention_kernel
+        calls = 0 if setup.rehearsal else {"own": 3, "cudnn": 2, "xla": 0}[back_end]
+        arguments = setup.size(sizes, (1, 8, 8, 1, 1, 8, 8)), features.split(","), dtype, options
+        yield _check(name, "attention.check", *arguments, kernel_calls=calls)
 
 
 def _derivatives(setup: Setup) -> Iterator[Row]:
@@ -173,6 +197,20 @@ def _timings(setup: Setup) -> Iterator[Row]:
         ("masked_softmax/padding/forward", benchmark.softmax(long, "padding", False), default, 1),
         ("causal_softmax/forward", benchmark.softmax(square, "causal", False), default, 1),
     )
+    # Our own kernel, since the default is cuDNN for these. That is what "plain JAX" calls.
+    own = {"implementation": setup.attention_kernel, "interpret": setup.rehearsal}
+    for kind, width, backward in (
+        ("unmasked", 128, False),
+        ("causal", 128, False),
+        ("causal", 128, True),
+        ("causal", 64, True),
+    ):
+        work = benchmark.attention(
+            setup.size((2, 8192, 2048 // width, width), tiny), kind, backward
+        )
+        work = work._replace(peers=("plain JAX", "torch"), settings=work.settings._replace(**own))
+        name = _name("timings/attention", kind, str(width), "both" if backward else "forward")
+        yield Timing(name, benchmark.in_bfloat16(work), 0 if setup.rehearsal else 1 + 2 * backward)
     for dtype in DTYPES:
         for name, work, options, kernel_calls in works:
             work = work._replace(settings=work.settings._replace(**options))

@@ -64,7 +64,7 @@ def _timing(name: str, row: dict[str, Any]) -> tuple[str, ...]:
     libraries, settings = row["libraries"], row["settings"]
     times = {key: lib["seconds"] for key, lib in libraries.items() if lib["status"] == "passed"}
     cells = [
-        f"{1000 * times[key]:.4g}" if key in times else libraries[key]["status"]
+        f"{1000 * times[key]:.4g}" if key in times else libraries.get(key, {}).get("status", "")
         for key in (OURS, *PEERS)
     ]
     ours = times.pop(OURS, None)

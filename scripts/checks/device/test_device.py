@@ -19,12 +19,20 @@ from scripts.benchmarks.kernel_calls import count_kernel_calls
 from scripts.benchmarks.workloads.fused import inputs as fused_inputs
 from scripts.benchmarks.workloads.fused import with_jax, with_paddlejax
 from scripts.checks.device import command, lanes, results, rows, schedule, tables
-from scripts.checks.device.parts import derivatives, errors, kernels, numpy_resnet, resnet
+from scripts.checks.device.parts import (
+    attention,
+    derivatives,
+    errors,
+    kernels,
+    numpy_resnet,
+    resnet,
+)
+from tests.kernels_pallas.conftest import stand_in_for_cudnn
 from tests.support import processes
 from tests.support.helpers import COMPILATION_CACHE, ROOT
 
 FULL_SIZE = rows.choose([], rows.Setup())
-CASES = {f"{module.__name__}.check": module.case for module in (kernels, derivatives)}
+CASES = {f"{module.__name__}.check": module.case for module in (kernels, attention, derivatives)}
 FAULTS = """
 import os, time
 
@@ -182,6 +190,7 @@ def calls_on_h100(monkeypatch):
         pytest.skip("Mosaic GPU needs jax 0.11.2")
     card = SimpleNamespace(device_kind="NVIDIA H100", compute_capability="9.0")
     monkeypatch.setattr(dispatch, "default_device", lambda: card)
+    stand_in_for_cudnn(monkeypatch)
     monkeypatch.setattr(jax, "device_count", lambda: 1)
     return lambda traced: count_kernel_calls(traced.lower(lowering_platforms=("cuda",)))
 

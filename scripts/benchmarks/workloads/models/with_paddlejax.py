@@ -1,5 +1,8 @@
+import functools
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 
 from paddlejax import io, models, nn
@@ -24,6 +27,12 @@ def resnet(size, name):
 def bert(size, name, length):
     run = served(models.Bert.__call__, models.Bert.from_pretrained(name), seeded.ids(size, length))
     return run, {"check": inputs.samples(run())}
+
+
+def generate(count, name, length):
+    model = (models.Gpt2 if "gpt2" in name else models.Llama).from_pretrained(name)
+    run = functools.partial(model.generate, seeded.ids(1, length), count, eos_token_id=())
+    return run, {"check": np.asarray(run())}
 
 
 def recurrent(size, kind, length, width):

@@ -22,6 +22,14 @@ def bert(size, name, length):
     return _checked(torch.inference_mode()(lambda: model(ids, attention_mask=ids != 0).logits))
 
 
+def generate(count, name, length):
+    model = transformers.AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32).eval()
+    ids = torch.tensor(seeded.ids(1, length))
+    options = {"max_new_tokens": count, "do_sample": False, "eos_token_id": None}
+    run = torch.inference_mode()(lambda: model.generate(ids, attention_mask=ids > 0, **options))
+    return run, {"check": torch_setup.to_numpy(run())}
+
+
 def recurrent(size, kind, length, width):
     model = getattr(torch.nn, kind)(width, width, batch_first=True, bidirectional=True)
     weights = seeded.torch_weights({key: tuple(p.shape) for key, p in model.named_parameters()})
