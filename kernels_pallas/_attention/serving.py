@@ -76,4 +76,9 @@ class Call(NamedTuple):
             return "takes a boolean mask only if it is the same for all heads and queries"
         if shards.tracks_variance(self.query):
             return "runs in a shard_map only with check_vma=False"
-        return "needs a query_offset that is a Python integer" if self.band is None else None
+        if self.band is None:
+            return "needs a query_offset that is a Python integer"
+        lowest, highest = self.band
+        if (lowest or 0) >= self.key.shape[1] or (highest or 0) <= -self.query.shape[1]:
+            return "needs some query to see a key"
+        return None

@@ -272,6 +272,7 @@ def test_mistakes_are_named(options, message):
         ("mosaic_tpu", {"mask": np.ones(3)}, "no float mask"),
         ("mosaic_tpu", {"mask": np.ones((3, 3), bool)}, "same for all heads and queries"),
         ("mosaic_tpu", {"is_causal": True, "query_offset": np.ones(2, int)}, "Python integer"),
+        ("mosaic_tpu", {"is_causal": True, "query_offset": -3}, "some query to see a key"),
     ],
 )
 def test_a_borrowed_back_end_declines_what_it_would_get_wrong(back_end, options, reason):
