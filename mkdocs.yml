@@ -23,6 +23,7 @@ nav:
       - paddle.md
   - Topics:
       - files.md
+      - attention.md
       - kernels.md
       - cpu.md
       - text.md

@@ -1,6 +1,6 @@
 """A small word-level Transformer on the fused kernels.
 
-`causal_softmax` needs no mask array, and `linear_cross_entropy` never holds all the logits. Without
+`attention` never holds the scores, and `linear_cross_entropy` never holds all the logits. Without
 FILE it reads the language reference that comes with Python.
 """
 
@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from flax import nnx
 
-from kernels_pallas import causal_softmax, linear_cross_entropy
+from kernels_pallas import attention, linear_cross_entropy
 from paddlejax import nn
 from paddlejax.distribution import Categorical
 
@@ -32,8 +32,7 @@ class Block(nnx.Module):
     def __call__(self, x):
         y = self.norm1(x)
         q, k, v = (part(y).reshape(*x.shape[:2], HEADS, -1) for part in (self.q, self.k, self.v))
-        weights = causal_softmax(jnp.einsum("bqhd,bkhd->bhqk", q, k), scale=q.shape[-1] ** -0.5)
-        x += self.out(jnp.einsum("bhqk,bkhd->bqhd", weights, v).reshape(x.shape))
+        x += self.out(attention(q, k, v, is_causal=True).reshape(x.shape))
         return x + self.back(nn.functional.gelu(self.hidden(self.norm2(x))))
 
 
