@@ -119,7 +119,8 @@ def test_a_loaded_bert_trains_with_dropout_and_prunes_only_its_linear_layers(tmp
     assert len(masks) == 2 * 6 + 1
     model.train()
     drawn = jax.make_jaxpr(lambda model: model(**TOKENS))(model)
-    assert str(drawn).count("name=_bernoulli") == 1 + 2 * 3 + 1
+    assert str(drawn).count("name=_bernoulli") == 1 + 2 * 2 + 1
+    assert str(drawn).count("u32[2,2,5,1] = random_bits") == 2  # The seeds of each attention.
     model = load_bert(tmp_path)
     model.train()
     with pytest.raises(ValueError, match="needs rngs="):

@@ -35,8 +35,8 @@ def rotary_embedding(
     Returns:
         An array like `x`.
 
-    >>> rotary_embedding(jnp.array([[[1.0, 0.0]]] * 2))[:, 0].round(2).tolist()
-    [[1.0, 0.0], [0.54..., 0.8...]]
+    >>> rotary_embedding(jnp.array([[[1.0, 0.0]]] * 2))[:, 0].tolist()
+    [[1.0, 0.0], [0.5403..., 0.8414...]]
     """
     x = as_floating(x)
     if x.ndim < 3 or (frequencies is None and x.shape[-1] % 2):
