@@ -7,7 +7,6 @@ namespace {
 
 constexpr Index kRows = 512;  // That share one copy of the keys.
 constexpr Index kMostToDecode = 8;
-constexpr float kSlack = 2;  // Any shift near the maximum serves, and one that stays saves work.
 
 // Turns a tile's scores into weights, and brings each row's sums to its new maximum.
 void reweigh(const Problem& problem, const Panel& panel, Range keys, float* tile, float* maxima,
@@ -19,8 +18,7 @@ void reweigh(const Problem& problem, const Panel& panel, Range keys, float* tile
     for (Index at = i; at < end; at += kAtOnce * width) {
       UNROLL for (Index k = 0; k < kAtOnce; ++k) x[k] = at_least(x[k], load(tile + at + k * width));
     }
-    const Vector found = at_least(at_least(x[0], x[1]), at_least(x[2], x[3]));
-    const Vector maximum = found - before > kSlack ? found : before;
+    const Vector maximum = at_least(at_least(x[0], x[1]), at_least(x[2], x[3]));
     const Vector shrink = quick_exp(before - maximum);
     for (Index at = i; at < end; at += kAtOnce * width) {
       UNROLL for (Index k = 0; k < kAtOnce; ++k) x[k] = load(tile + at + k * width) - maximum;

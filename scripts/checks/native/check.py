@@ -47,7 +47,8 @@ def _disagreements(calls: list[recording.Call], output: bytes) -> list[str]:
     for call in calls:
         for expected in jax.tree.leaves(call.outputs):
             found, values = values[: expected.size], values[expected.size :]
-            if not (abs(found - expected.ravel()) <= 1e-4 * abs(expected).max(initial=1e-2)).all():
+            largest = abs(expected[np.isfinite(expected)]).max(initial=1e-2)
+            if not np.allclose(found, expected.ravel(), 0, 1e-4 * largest):
                 wrong.append(f"{call.name} of {[x.shape for x in jax.tree.leaves(call.inputs)]}")
     return wrong
 
