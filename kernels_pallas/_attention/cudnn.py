@@ -9,6 +9,7 @@ import jax.numpy as jnp
 
 from kernels_pallas._attention.borrowed import Borrowed
 from kernels_pallas._attention.masks import Masks
+from kernels_pallas._dtypes import widened
 
 
 @functools.cache
@@ -30,16 +31,15 @@ def _attend(
     lengths = None
     if masks.length is not None:  # It is given a key where there is none, and `Borrowed` zeroes it.
         lengths = jnp.broadcast_to(masks.length.ravel(), len(query)).clip(1, key.shape[1])
-    return jax.nn.dot_product_attention(
-        query,
-        key,
-        value,
+    out = jax.nn.dot_product_attention(
+        *(widened((query, key, value)) if interpret else (query, key, value)),
         scale=scale,
         is_causal=band[1] is not None,
         key_value_seq_lengths=lengths,
         local_window_size=None if band[0] is None else (-band[0], 0),
         implementation="xla" if interpret else "cudnn",  # JAX gives both the same meaning.
     )
+    return out.astype(query.dtype)
 
 
 def _on_this_device(function: Callable[..., Any]) -> Callable[..., Any]:
