@@ -7,7 +7,9 @@
 
 from paddlejax.asp._masks import calculate_density, check_sparsity, create_mask
 from paddlejax.asp._prune import prune_model
+from paddlejax.asp._prune_with_data import prune_with_data
 from paddlejax.asp._sparsify import SparsifyState, decorate, get_masks, sparsify
+from paddlejax.asp._traced.roles import find_axes
 
 __all__ = [
     "SparsifyState",
@@ -15,7 +17,9 @@ __all__ = [
     "check_sparsity",
     "create_mask",
     "decorate",
+    "find_axes",
     "get_masks",
     "prune_model",
+    "prune_with_data",
     "sparsify",
 ]

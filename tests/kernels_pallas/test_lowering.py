@@ -5,7 +5,7 @@ import jax.extend.core
 import jax.numpy as jnp
 import pytest
 
-from kernels_pallas import attention, linear_cross_entropy, masked_softmax
+from kernels_pallas import attention, linear_cross_entropy, masked_softmax, pack_2_4, sparse_matmul
 from paddlejax.nn import functional as F
 from tests.kernels_pallas import grid
 from tests.kernels_pallas.conftest import TARGETS, stand_in_for_cudnn
@@ -193,3 +193,16 @@ def test_cudnn_comes_first_where_it_serves(pretend, monkeypatch):
     pretend("a100")
     assert attention_calls("cudnn", is_causal=True, query_offset=0, key_lengths=9) == 2
     assert attention_calls("cudnn", is_causal=True) == 0
+
+
+@pytest.mark.parametrize("shape", [(4096, 11008), (1001, 50257), (12, 3)])
+def test_the_sparse_product_lowers_and_is_the_default_for_decoding(kernel, pretend, shape):
+    pretend("h100" if kernel == "mosaic_gpu" else "v5e")
+    packed, (platform, call) = jax.eval_shape(pack_2_4, Shape(shape, "bfloat16")), TARGETS[kernel]
+
+    def calls(rows):
+        traced = jax.jit(lambda *x: sparse_matmul(*x)).trace(Shape((rows, shape[0]), "bfloat16"), packed)
+        return traced.lower(lowering_platforms=(platform,)).as_text().count(call)
+
+    with jax.enable_x64(shape[0] == 12):
+        assert [calls(1), calls(3), calls(512)] == [1, 1, 0]

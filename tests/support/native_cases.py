@@ -144,6 +144,19 @@ def attention(draws):
     return lambda *x: K.attention(*x, **(others if len(x[0]) else {})), operands
 
 
+def two_in_four(weight):
+    runs = np.pad(weight, [(0, -len(weight) % 4), (0, 0)]).reshape(-1, 4, weight.shape[1])
+    is_kept = np.abs(runs) > np.sort(np.abs(runs), 1)[:, 1:2]
+    return np.where(is_kept, runs, 0).astype(weight.dtype).reshape(-1, weight.shape[1])[: len(weight)]
+
+
+def sparse_matmul(draws):
+    rows, inputs = draws.batch((3, 12, 70, 400)[draws.seed % 4]), draws.size(300)
+    weight = two_in_four(draws.normal(inputs, draws.size(draws.pick(20, 700))))
+    weight = weight.astype(jnp.bfloat16) if draws.seed % 3 == 1 else weight
+    return lambda x: K.sparse_matmul(x, K.pack_2_4(weight)), (draws.normal(rows, inputs),)
+
+
 def _labels(draws, rows, classes):
     return np.where(draws.normal(rows) > 1, -100, draws.random.integers(classes, size=rows))
 
@@ -172,7 +185,7 @@ OPERATIONS = {
     make.__name__: make
     for make in (
         *(dense, grouped, wide, depthwise, three_by_three, batch_norm, layer_norm, max_pool),
-        *(recurrence, softmax, attention, cross_entropy, linear_cross_entropy),
+        *(recurrence, softmax, attention, sparse_matmul, cross_entropy, linear_cross_entropy),
     )
 }
 

@@ -21,7 +21,8 @@
   DO(recurrence) \
   DO(recurrence_gradient) \
   DO(softmax) \
-  DO(softmax_jacobian)
+  DO(softmax_jacobian) \
+  DO(sparse_matmul)
 // clang-format on
 
 #define DECLARE(name) void name(const Call&);

@@ -30,6 +30,7 @@ constexpr Index kLanes = 4, kRegisters = 32;
 
 using Vector = float __attribute__((vector_size(4 * kLanes)));
 using Bytes = std::int8_t __attribute__((vector_size(kLanes)));
+using Halves = std::int16_t __attribute__((vector_size(2 * kLanes)));
 using Integers = std::int32_t __attribute__((vector_size(4 * kLanes)));
 using Bits = std::uint32_t __attribute__((vector_size(4 * kLanes)));
 
@@ -56,7 +57,8 @@ INLINE void store(float* to, Vector v) {
 
 // `load` and `store` with a count touch only the first lanes' memory. The others load as zero.
 // `fma(a, b, c)` is `a * b + c`, rounded once. `zip` interleaves the lanes of two vectors.
-// `any` says whether a comparison holds in some lane.
+// `any` says whether a comparison holds in some lane. `pick` gives each lane the one of four floats
+// that the low two bits of its integer name.
 #if defined(__AVX512F__)
 INLINE Vector load(const float* from, Index count) {
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
@@ -66,6 +68,13 @@ INLINE void store(float* to, Vector v, Index count) {
 }
 INLINE Vector fma(Vector a, Vector b, Vector c) { return _mm512_fmadd_ps(a, b, c); }
 INLINE Integers widen(Bytes b) { return Integers(_mm512_maskz_cvtepi8_epi32(0xffff, __m128i(b))); }
+INLINE Integers widen(Halves h) {
+  return Integers(_mm512_maskz_cvtepu16_epi32(0xffff, __m256i(h)));
+}
+INLINE Vector pick(const float* four, Integers which) {
+  const Vector repeated = _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(four));
+  return _mm512_maskz_permutevar_ps(0xffff, repeated, __m512i(which));
+}
 INLINE bool any(Integers holds) { return _mm512_movepi32_mask(__m512i(holds)); }
 INLINE void zip(Vector a, Vector b, Vector& low, Vector& high) {
   const Integers from = (lane_numbers() >> 1) + (lane_numbers() & 1) * 16;
@@ -87,6 +96,11 @@ INLINE Vector fma(Vector a, Vector b, Vector c) { return _mm256_fmadd_ps(a, b, c
 INLINE Integers widen(Bytes b) {
   return Integers(_mm256_cvtepi8_epi32(_mm_cvtsi64_si128(std::int64_t(b))));
 }
+INLINE Integers widen(Halves h) { return Integers(_mm256_cvtepu16_epi32(__m128i(h))); }
+INLINE Vector pick(const float* four, Integers which) {
+  const __m128 half = _mm_loadu_ps(four);
+  return _mm256_permutevar_ps(_mm256_set_m128(half, half), __m256i(which));
+}
 INLINE bool any(Integers holds) { return _mm256_movemask_ps(Vector(holds)); }
 INLINE void zip(Vector a, Vector b, Vector& low, Vector& high) {
   const Vector even = _mm256_unpacklo_ps(a, b), odd = _mm256_unpackhi_ps(a, b);
@@ -106,6 +120,11 @@ INLINE void store(float* to, Vector v, Index count) {
 }
 INLINE Vector fma(Vector a, Vector b, Vector c) { return vfmaq_f32(c, a, b); }
 INLINE Integers widen(Bytes b) { return Integers{b[0], b[1], b[2], b[3]}; }
+INLINE Integers widen(Halves h) { return Integers(vmovl_u16(uint16x4_t(h))); }
+INLINE Vector pick(const float* four, Integers which) {
+  const Integers bytes = (which & 3) * 0x04040404 + 0x03020100;
+  return Vector(vqtbl1q_u8(uint8x16_t(vld1q_f32(four)), uint8x16_t(bytes)));
+}
 INLINE bool any(Integers holds) { return vmaxvq_u32(uint32x4_t(holds)); }
 INLINE void zip(Vector a, Vector b, Vector& low, Vector& high) {
   low = vzip1q_f32(a, b);
@@ -140,6 +159,13 @@ INLINE void for_vectors(Index begin, Index end, Step step) {
 // Asks for the line `floats` beyond `from`, which need not lie in any array, to come to level 2.
 INLINE void prefetch(const float* from, Index floats) {
   __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(from) + 4 * floats), 0, 2);
+}
+
+// Keeps a pointer in a register of its own. An address that is the sum of two costs Intel's cores
+// a further operation at each load.
+INLINE const float* opaque(const float* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
 }
 
 // A NaN in `x` stays.

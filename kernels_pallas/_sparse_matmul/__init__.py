@@ -1,0 +1,1 @@
+"""Matrices that keep two weights in each run of four, and products with them."""

@@ -1,0 +1,1 @@
+"""Reading a traced program: which weights its matmuls take, and with what inputs."""
