@@ -12,6 +12,7 @@ from kernels_pallas._max_pool.api import max_pool
 from kernels_pallas._max_pool.xla import lowest
 from kernels_pallas._recurrence.api import recur
 from kernels_pallas._recurrence.xla import GRU_CELL, LSTM_CELL, Cell, State, Weights
+from kernels_pallas._sparse_matmul.packing import is_2_4
 from kernels_pallas._windows import Windows
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "batch_norm",
     "dimension_numbers",
     "hardswish",
+    "is_2_4",
     "layer_norm",
     "lowest",
     "max_pool",

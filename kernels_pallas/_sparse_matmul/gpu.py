@@ -24,9 +24,14 @@ _FEWEST_EIGHTS = 4  # In a share, or its sums would weigh as much as its weights
 def product(x: jax.Array, values: jax.Array, positions: jax.Array, *, interpret: bool) -> jax.Array:
     (eights, outputs), height = positions.shape, min(_ROWS, len(x))
     if outputs < _THREADS:
-        wider = (jnp.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, _THREADS - outputs)]) for a in (values, positions))
+        wider = (
+            jnp.pad(a, [(0, 0)] * (a.ndim - 1) + [(0, _THREADS - outputs)])
+            for a in (values, positions)
+        )
         return product(x, *wider, interpret=interpret)[:, :outputs]
-    most = min(_WIDEST_LOAD_BYTES // values.dtype.itemsize, 2 ** (outputs // _THREADS).bit_length() // 2)
+    most = min(
+        _WIDEST_LOAD_BYTES // values.dtype.itemsize, 2 ** (outputs // _THREADS).bit_length() // 2
+    )
     vector = math.gcd(outputs, most)
     width = _THREADS * vector
     layout = plgpu.Layout.WG_STRIDED((width,), vec_size=vector)
@@ -48,9 +53,16 @@ def product(x: jax.Array, values: jax.Array, positions: jax.Array, *, interpret:
                 is_odd, is_late = ((places & (bit << 2 * j)) != 0 for bit in (1, 2))
                 for row in range(height):
                     run = [x_ref[band * height + row, 8 * t + j // 2 * 4 + p] for p in range(4)]
-                    early, late = jnp.where(is_odd, run[1], run[0]), jnp.where(is_odd, run[3], run[2])
+                    early, late = (
+                        jnp.where(is_odd, run[1], run[0]),
+                        jnp.where(is_odd, run[3], run[2]),
+                    )
                     picked = jnp.where(is_late, late, early)
-                    sums = [*sums[:row], sums[row] + picked * value.astype(jnp.float32), *sums[row + 1 :]]
+                    sums = [
+                        *sums[:row],
+                        sums[row] + picked * value.astype(jnp.float32),
+                        *sums[row + 1 :],
+                    ]
             return sums
 
         zeros = [plgpu.layout_cast(jnp.zeros(width, jnp.float32), layout)] * height

@@ -98,6 +98,10 @@ def check(packed: Packed24) -> None:
         )
 
 
+def is_2_4(weight: jax.Array) -> bool:
+    return not _packed(weight)[2].any()
+
+
 def _is_nonzero(x: jax.Array) -> jax.Array:
     """By its bits, since XLA compares subnormal numbers as zeros."""
     return (jax.lax.stop_gradient(x).view(f"uint{8 * x.dtype.itemsize}") << 1) != 0

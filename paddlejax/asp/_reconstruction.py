@@ -4,7 +4,6 @@ Matrices are `[inputs, outputs]`, with whole runs of `m` inputs. `X` has a row f
 """
 
 import functools
-import itertools
 from typing import NamedTuple, Self
 
 import jax
@@ -17,6 +16,7 @@ from paddlejax.asp._masks import create_mask
 _dot = functools.partial(jnp.matmul, precision="highest")
 _SPARSEGPT_DAMPING, _SPARSEGPT_BLOCK = 0.01, 128
 import os
+
 KNOB = lambda name, default: type(default)(os.environ.get(name, default))
 
 
@@ -56,9 +56,13 @@ def sparsegpt(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
     damping = _SPARSEGPT_DAMPING * jnp.square(_norms(sums)).mean()
     # Factored from the other end, the matrix gives `U` without being inverted first.
     factor = jnp.linalg.cholesky((sums.gram + damping * jnp.eye(size))[::-1, ::-1])
-    upper = linalg.solve_triangular(factor, jnp.eye(size, dtype=weight.dtype), lower=True)[::-1, ::-1]
+    upper = linalg.solve_triangular(factor, jnp.eye(size, dtype=weight.dtype), lower=True)[
+        ::-1, ::-1
+    ]
 
-    def prune_run(own: jax.Array, i: jax.Array, state: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    def prune_run(
+        own: jax.Array, i: jax.Array, state: tuple[jax.Array, jax.Array]
+    ) -> tuple[jax.Array, jax.Array]:
         rows, errors = state
         steps, run = (lax.dynamic_slice_in_dim(x, i * m, m) for x in (own, rows))
         within = lax.dynamic_slice_in_dim(steps, i * m, m, 1)
@@ -79,8 +83,9 @@ def sparsegpt(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
         rows, errors = lax.fori_loop(0, block // m, step, (rows, jnp.zeros_like(rows)))
         return lax.dynamic_update_slice_in_dim(weight - _dot(steps.T, errors), rows, i * block, 0)
 
-    padded = jnp.pad(weight, [(0, padding), (0, 0)])
-    return lax.fori_loop(0, len(padded) // block, prune_block, padded)[:size]
+    shrink = jnp.where(jnp.diag(sums.gram) == 0, 2.0**-20, 1)[:, None]  # Dead inputs go first.
+    padded = jnp.pad(weight * shrink, [(0, padding), (0, 0)])
+    return lax.fori_loop(0, len(padded) // block, prune_block, padded)[:size] / shrink
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
@@ -107,7 +112,9 @@ def admm(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
     (sparse, _), _ = lax.scan(stage, (start, jnp.zeros_like(start)), rhos)
     keep = create_mask(sparse, n=n, m=m)
     times = lambda x: jnp.where(keep, _dot(gram, x), 0)
-    fitted, _ = jax.scipy.sparse.linalg.cg(times, jnp.where(keep, target, 0), sparse, maxiter=KNOB("CG", 10))
+    fitted, _ = jax.scipy.sparse.linalg.cg(
+        times, jnp.where(keep, target, 0), sparse, maxiter=KNOB("CG", 10)
+    )
     return fitted / norms
 
 

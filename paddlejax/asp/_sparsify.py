@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from paddlejax._core.checks import check_number
-from paddlejax._core.globs import Selector, check_selector
+from paddlejax._core.checks import check_number, concrete, listing
+from paddlejax._core.globs import Selector, check_selector, select
 from paddlejax._core.paths import PyTree, all_paths, leaves_by_path, with_leaves
 from paddlejax._core.state import (
     as_count,
@@ -26,6 +26,7 @@ from paddlejax.asp._axes import NOTHING_TO_PRUNE, as_globs, prunable_axes
 from paddlejax.asp._masks import check_pattern, create_mask
 
 _MasksByAxes = dict[str, dict[str, jax.Array]]
+_GIVEN = "given"
 _MIN_BLENDED_ROW = 32
 
 
@@ -33,7 +34,7 @@ class SparsifyState(NamedTuple):
     """The number of updates so far, and the masks as `{"input_axis,output_axis": {path: mask}}`.
 
     Layers reveal their axes to `init` only. As dict keys these stay static under `jit` and need no
-    special support from a checkpoint library.
+    special support from a checkpoint library. Masks that were given are under `"given"`.
 
     >>> state = sparsify().init({"kernel": jnp.ones((4, 1))})
     >>> isinstance(state, SparsifyState), int(state.count), list(state.masks_by_axes)
@@ -52,6 +53,7 @@ def sparsify(
     exclude: str | Iterable[str] = (),
     axes: Selector = None,
     start_step: ArrayLike = 0,
+    masks: PyTree = None,
 ) -> optax.GradientTransformationExtraArgs:
     """Prune at `start_step`, and from then on keep `params + updates` exactly zero off the masks.
 
@@ -65,6 +67,9 @@ def sparsify(
         n, m, mask_algo, exclude, axes: As for `prune_model`.
         start_step: The masks come from the weights as they stand before this update, counted from
             0. Until then they are all True.
+        masks: Keep these from the first update on, and never choose any: booleans by dotted path,
+            as from `prune_with_data`, or a tree of them. Other leaves stay dense, and so do those
+            in `exclude`. They need no axes.
 
     Returns:
         A transformation whose `update` needs `params`. `get_masks` reads its state.
@@ -79,11 +84,18 @@ def sparsify(
     check_selector("axes", axes)
     check_number("start_step", start_step, 0)
     excluded = as_globs(exclude)
+    given = None if masks is None else leaves_by_path(masks)
+    if given is not None and concrete(start_step):
+        raise ValueError("Given masks hold from the first update, so leave out start_step.")
 
     def init(params: PyTree) -> SparsifyState:
         if type(params).__module__.startswith("optax.") and not all_paths(params):
             # The probe of `optax.tree_map_params`. A leaf here marks the masks as no parameters.
             return SparsifyState(jnp.zeros((), jnp.int32), cast(_MasksByAxes, False))
+        if given is not None:
+            return SparsifyState(
+                jnp.zeros((), jnp.int32), {_GIVEN: _fitted(given, params, excluded)}
+            )
         weights = leaves_by_path(params)
         masks: _MasksByAxes = {}
         for path, (i, o) in prunable_axes(params, m, excluded, axes).items():
@@ -102,6 +114,9 @@ def sparsify(
         is_due = state.count == as_count(start_step)
         masks: _MasksByAxes = {}
         for pair, boxed in state.masks_by_axes.items():
+            if pair == _GIVEN:
+                masks[pair] = boxed
+                continue
             old, new = leaves_by_path(boxed), {}
             remask = _Remask(n, m, mask_algo, *map(int, pair.split(",")))
             for group in in_groups(old):
@@ -121,6 +136,27 @@ def sparsify(
         return with_leaves(updates, masked), state
 
     return optax.with_extra_args_support(optax.GradientTransformation(init, update))
+
+
+def _fitted(masks: dict[str, Any], params: PyTree, exclude: Iterable[str]) -> dict[str, jax.Array]:
+    """A copy of each mask whose weight is in `params`, sharded like it."""
+    known, weights = set(all_paths(params)), leaves_by_path(params)
+    # An `nnx.state` has a tied weight under its first name alone.
+    used = {id(mask) for path, mask in masks.items() if path in known}
+    strays = [path for path, mask in masks.items() if path not in known and id(mask) not in used]
+    if strays or not masks:
+        raise ValueError(
+            f"masks must name weights, such as {listing(weights, 3)}; got {listing(strays) or 'none'}."
+        )
+    excluded, fitted = select("exclude", dict.fromkeys(exclude, True), params), {}
+    for path in masks.keys() & weights.keys() - excluded.keys():
+        mask, shape = jnp.asarray(masks[path]), jnp.shape(weights[path])
+        if mask.dtype != bool or mask.shape != shape:
+            raise ValueError(
+                f"The mask of {path} must be booleans of shape {shape}, got {mask.dtype} {mask.shape}."
+            )
+        fitted[path] = full_like(weights[path], True, bool) & mask
+    return fitted
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import logging
 import sys
+import warnings
 from collections.abc import Sequence
 
 from paddlejax.cli import _parser, _streams
@@ -29,10 +30,11 @@ def _run(arguments: argparse.Namespace, owns_process: bool) -> int:
     logging.getLogger("paddlejax").addHandler(notes)
     try:
         # A program that calls `main` keeps JAX's settings as it made them.
-        if owns_process and arguments.command in ("train", "predict"):
+        if owns_process and arguments.command in ("train", "predict", "prune"):
             training.enable_compilation_cache()
             _hide_abandoned_writes()
-        commands = {"train": _train, "predict": _predict, "inspect": _inspect, "convert": _convert}
+        commands = {"train": _train, "predict": _predict, "prune": _prune}
+        commands |= {"inspect": _inspect, "convert": _convert}
         commands[arguments.command](arguments)
         sys.stdout.flush()
     except BrokenPipeError as error:
@@ -126,6 +128,25 @@ def _predict(arguments: argparse.Namespace) -> None:
         sys.stdout.flush()
         count = len(predictions.rows)
         print(f"Accuracy: {predictions.accuracy:.2%} of {count} images", file=sys.stderr)
+
+
+def _prune(arguments: argparse.Namespace) -> None:
+    from paddlejax._core.tables import table
+
+    names = "method", "samples", "length", "packed", "overwrite"
+    options = {name: getattr(arguments, name) for name in names}
+    with warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_: logging.getLogger("paddlejax").warning(message)
+        result = training.prune(arguments.model, arguments.text, arguments.out, **options)
+    print(
+        f"Calibrated on {result.calibration_tokens} tokens, and scored on the next {result.scored_tokens}\n"
+    )
+    rows = [
+        (name, f"{found.perplexity:.1f}", f"{found.bytes:,}", f"{found.tokens_a_second:.1f}")
+        for name, found in (("dense", result.before), ("packed 2:4", result.after))
+    ]
+    print(*table([("model", "perplexity", "bytes", "tokens/s"), *rows], (1, 2, 3)), sep="\n")
+    print(f"\nWrote the pruned model to {printable(str(arguments.out))}")
 
 
 def _inspect(arguments: argparse.Namespace) -> None:

@@ -47,7 +47,7 @@ def build() -> argparse.ArgumentParser:
     # No abbreviations: a later flag could make a user's script ambiguous.
     parser = _Parser(
         prog="paddlejax",
-        description="Sparse, averaged ResNets on JAX, and Paddle's checkpoint files.",
+        description="Sparse ResNets and language models on JAX, and Paddle's checkpoint files.",
         allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=f"paddlejax {__version__}")
@@ -55,6 +55,7 @@ def build() -> argparse.ArgumentParser:
     for name, summary, add_arguments in (
         ("train", "train a ResNet dense, then prune, fine-tune and average it", _train),
         ("predict", "print the class that a trained model gives each image", _predict),
+        ("prune", "prune a language model to 2:4, calibrated on a text", _prune),
         ("inspect", "list the arrays in a .pdparams, .pdopt, .safetensors or .npz", _inspect),
         ("convert", "convert between .pdparams, .safetensors and .npz", _convert),
     ):
@@ -190,6 +191,34 @@ def _predict(add: Callable[..., object]) -> None:
         help="an .npz, a folder of images or one image (default: the held-out digits)",
     )
     _data_format(add)
+
+
+def _prune(add: Callable[..., object]) -> None:
+    add("model", metavar="MODEL", help="a GPT-2 or Llama: a folder, or a name on Hugging Face")
+    add("text", type=Path, metavar="TEXT", help="a UTF-8 file, like the text that it is for")
+    add("--out", type=Path, required=True, metavar="DIR", help="the folder for the pruned model")
+    add("--overwrite", action="store_true", help="replace the model in DIR")
+    add(
+        "--method",
+        choices=("admm", "sparsegpt", "wanda"),
+        default="admm",
+        help="from the best to the quickest (default: %(default)s)",
+    )
+    add(
+        "--samples",
+        type=_bounded(int, 1, 2**16, "an integer from 1 to 65536"),
+        default=128,
+        metavar="N",
+        help="the most rows of the text to calibrate on (default: %(default)s)",
+    )
+    add(
+        "--length",
+        type=_bounded(int, 2, 2**16, "an integer from 2 to 65536"),
+        default=128,
+        metavar="TOKENS",
+        help="of each row (default: %(default)s)",
+    )
+    add("--packed", action="store_true", help="write the smaller file, which only paddlejax opens")
 
 
 def _inspect(add: Callable[..., object]) -> None:

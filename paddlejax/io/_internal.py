@@ -2,7 +2,7 @@
 
 from paddlejax.io._array_files import convert as convert_arrays
 from paddlejax.io._array_files import flatten as flatten_arrays
-from paddlejax.io._array_files import is_safetensors, read_safetensors
+from paddlejax.io._array_files import is_safetensors, read_safetensors, write_safetensors
 from paddlejax.io._array_files import read as read_arrays
 from paddlejax.io._checkpoints.files import MANIFEST as CHECKPOINT_MANIFEST
 from paddlejax.io._checkpoints.files import remove as remove_checkpoint
@@ -19,4 +19,5 @@ __all__ = [
     "read_arrays",
     "read_safetensors",
     "remove_checkpoint",
+    "write_safetensors",
 ]

@@ -13,7 +13,8 @@ from paddlejax._core.checks import check_choice, check_count, check_number, is_i
 from paddlejax.io._internal import at_most
 from paddlejax.models import _bert_weights
 from paddlejax.models._parts import ACTIVATIONS, dropout, give_dropout_keys
-from paddlejax.models._published import Published
+from paddlejax.models._published import Arrays, Published
+from paddlejax.models._saving import Saved
 from paddlejax.nn import functional as F
 from paddlejax.nn._internal import normal
 
@@ -50,7 +51,7 @@ class _Pooler(nnx.Module):
         return F.tanh(self.dense(states[:, 0]))
 
 
-class Bert(nnx.Module):
+class Bert(Saved):
     """BERT, with the keys of PaddleNLP's `BertModel` or of its two classifiers.
 
     A post-norm Transformer encoder over `dropout(layer_norm(word + token type + position))`
@@ -130,6 +131,7 @@ class Bert(nnx.Module):
         self.head, self.hidden_size, self.pad_token_id = head, hidden_size, pad_token_id
         self.initializer_range = check_number("initializer_range", initializer_range, 0)
         self.labels: tuple[str, ...] | None = None
+        self._remember({name: arguments[name] for name in _bert_weights.SETTINGS})
 
         if head is not None:
             self.bert = Bert(**arguments | {"head": None})
@@ -225,7 +227,7 @@ class Bert(nnx.Module):
         head, num_labels, keeps_head = _bert_weights.choose_head(
             published, config, classifier, head, num_labels
         )
-        has_pooler = "pooler.dense.weight" in state
+        has_pooler = any(key.startswith("pooler.dense.") for key in state)
         settings |= {"with_pool": has_pooler or head == "sequence", "dtype": dtype, **overrides}
         if not settings["with_pool"]:
             state = {key: array for key, array in state.items() if not key.startswith("pooler.")}
@@ -246,9 +248,13 @@ class Bert(nnx.Module):
             state |= classifier if keeps_head else drawn("classifier", num_labels)
             model.labels = _bert_weights.label_names(config, num_labels) if keeps_head else None
         give_dropout_keys(model, rngs)
-        published.fill(model, state)
-        model.eval()
-        return model
+        model._remember({}, config)
+        return published.filled(model, state)
+
+    def _in_their_form(
+        self, config: dict[str, Any], state: Arrays
+    ) -> tuple[dict[str, Any], Arrays]:
+        return _bert_weights.in_their_form(config, state, self.head, self.labels)
 
     def _linear(self, outputs: int, dtype: DTypeLike, rngs: nnx.Rngs) -> nn.Linear:
         initializer = normal(self.initializer_range)

@@ -2,12 +2,13 @@
 
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from paddlejax.models._published import Arrays, Published
+from paddlejax.models._saving import renamed
 
-_SETTINGS = (
+SETTINGS = (
     "vocab_size",
     "hidden_size",
     "num_hidden_layers",
@@ -44,6 +45,18 @@ _RENAMES = {
     r"output\.LayerNorm": "norm2",
     r"^embeddings\.LayerNorm": "embeddings.layer_norm",
 }
+_BACK = {
+    r"encoder\.layers\.": "encoder.layer.",
+    "self_attn.q_proj": "attention.self.query",
+    "self_attn.k_proj": "attention.self.key",
+    "self_attn.v_proj": "attention.self.value",
+    "self_attn.out_proj": "attention.output.dense",
+    "norm1": "attention.output.LayerNorm",
+    "linear1": "intermediate.dense",
+    "linear2": "output.dense",
+    "norm2": "output.LayerNorm",
+    "layer_norm": "LayerNorm",
+}
 _STARTS_WITH_0 = re.compile("(XLM)?Roberta|Camembert|M?Bart|MPNet|Phobert|Bertweet|Herbert")
 _XLM_R = (250_002, 250_037)  # The size of its vocabulary, and that of Multilingual MiniLM's table.
 _BUFFERS = ("embeddings.position_ids", "embeddings.token_type_ids")
@@ -63,7 +76,7 @@ def settings(published: Published, config: Mapping[str, Any]) -> dict[str, Any]:
     )
     if "num_attention_heads" not in config:  # The one size that the weights cannot confirm.
         raise ValueError(f"The config of {published.name} is no BERT's: no num_attention_heads.")
-    found = {name: config[name] for name in _SETTINGS if name in config}
+    found = {name: config[name] for name in SETTINGS if name in config}
     # transformers hides no token by this id, so a config may leave it at 0 where 0 is `<s>`.
     starts_with_0 = _STARTS_WITH_0.match(config.get("tokenizer_class") or "")
     if found.get("pad_token_id", 0) == 0 and (starts_with_0 or found.get("vocab_size") in _XLM_R):
@@ -123,7 +136,24 @@ def encoder_and_classifier(state: Arrays) -> tuple[Arrays, Arrays]:
             classifier[key] = array
         elif key.startswith(prefix) and not key.startswith("cls.") and not key.endswith(_BUFFERS):
             key = key.removeprefix(prefix)
-            for theirs, ours in _RENAMES.items():
-                key = re.sub(theirs, ours, key)
-            encoder[key] = array
+            encoder[renamed(key, _RENAMES)] = array
     return encoder, classifier
+
+
+def in_their_form(
+    config: dict[str, Any], state: Arrays, head: str | None, labels: Sequence[str] | None
+) -> tuple[dict[str, Any], Arrays]:
+    architecture = next(name for name, kind in _HEADS.items() if kind == head)
+    config = {key: value for key, value in config.items() if "label" not in key}
+    config |= {"model_type": "bert", "architectures": [architecture]}
+    if labels:
+        config |= {
+            "id2label": dict(enumerate(labels)),
+            "label2id": {x: i for i, x in enumerate(labels)},
+        }
+    elif head:
+        config["num_labels"] = len(state["classifier.bias"])
+    return config, {
+        renamed(key, _BACK): array if "embeddings." in key else array.T
+        for key, array in state.items()
+    }

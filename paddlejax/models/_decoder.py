@@ -17,6 +17,7 @@ from paddlejax.io._internal import at_most
 from paddlejax.models import _generation
 from paddlejax.models._parts import give_dropout_keys
 from paddlejax.models._published import Arrays, Published
+from paddlejax.models._saving import Saved
 from paddlejax.nn._internal import linear_cross_entropy
 
 Caches: TypeAlias = Sequence[nn.KeyValueCache]
@@ -25,8 +26,8 @@ _IGNORED = -100
 _TOKENS = ("eos_token_id", "pad_token_id")
 
 
-class Decoder(nnx.Module):
-    """A causal language model. A subclass gives the three methods at the end."""
+class Decoder(Saved):
+    """A causal language model. A subclass gives the three methods at the end, and `Saved`'s."""
 
     eos_token_id: tuple[int, ...]
     pad_token_id: int | None
@@ -200,9 +201,8 @@ class Decoder(nnx.Module):
                 )
             state[cls._TABLE] = head.T
         give_dropout_keys(model, rngs)
-        published.fill(model, state)
-        model.eval()
-        return model
+        model._remember({}, config)
+        return published.filled(model, state)
 
     def _states(
         self, ids: Any, mask: Any, positions: Any, segments: Any, cache: Caches | None
@@ -252,6 +252,13 @@ class Decoder(nnx.Module):
         if self.lm_head is None:
             return jnp.einsum("...d,vd->...v", states, self._table())
         return self.lm_head(states)
+
+    def _tokens(self) -> dict[str, Any]:
+        ends = self.eos_token_id
+        return {
+            "eos_token_id": ends[0] if len(ends) == 1 else ends or None,
+            "pad_token_id": self.pad_token_id,
+        }
 
     def _table(self) -> jax.Array:
         return operator.attrgetter(self._TABLE)(self)[...]

@@ -1,6 +1,5 @@
 """GPT-2, laid out and named as in PaddleNLP."""
 
-import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,6 +14,7 @@ from paddlejax._core.checks import check_choice, check_count, check_number, wide
 from paddlejax.models._decoder import Caches, Decoder, TokenIds, token_ids
 from paddlejax.models._parts import ACTIVATIONS, dropout
 from paddlejax.models._published import Arrays, Published
+from paddlejax.models._saving import renamed
 from paddlejax.nn._internal import normal
 
 _SETTINGS = (
@@ -32,6 +32,17 @@ _RENAMES = {
     r"\.attn\.c_proj\.": ".self_attn.out_proj.",
     r"\.mlp\.c_fc\.": ".linear1.",
     r"\.mlp\.c_proj\.": ".linear2.",
+}
+_BACK = {
+    r"^embeddings\.word_embeddings": "transformer.wte",
+    r"^embeddings\.position_embeddings": "transformer.wpe",
+    r"^decoder\.layers": "transformer.h",
+    r"^decoder\.norm": "transformer.ln_f",
+    r"\.norm(\d)": r".ln_\1",
+    "self_attn.q_proj": "attn.c_attn",
+    "self_attn.out_proj": "attn.c_proj",
+    "linear1": "mlp.c_fc",
+    "linear2": "mlp.c_proj",
 }
 _BUFFERS = (".attn.bias", ".attn.masked_bias")
 
@@ -99,6 +110,7 @@ class Gpt2(Decoder):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
+        self._remember(locals())
         check_choice("activation_function", activation_function, ACTIVATIONS)
         check_count("n_layer", n_layer)
         initializer = normal(check_number("initializer_range", initializer_range, 0))
@@ -152,11 +164,24 @@ class Gpt2(Decoder):
         ours = {}
         from_torch = any(key.endswith("ln_f.weight") for key in state)
         for key, array in state.items():
-            for theirs, name in _RENAMES.items():
-                key = re.sub(theirs, name, key)
+            key = renamed(key, _RENAMES)
             if ".attn.c_attn." in key:
                 for part, third in zip("qkv", np.array_split(array, 3, -1), strict=True):
                     ours[key.replace(".attn.c_attn.", f".self_attn.{part}_proj.")] = third
             elif not key.endswith(_BUFFERS):
                 ours[key] = array.T if from_torch and key == "lm_head.weight" else array
         return ours
+
+    def _in_their_form(
+        self, config: dict[str, Any], state: Arrays
+    ) -> tuple[dict[str, Any], Arrays]:
+        theirs = {}
+        for key, array in state.items():
+            if ".q_proj." in key:
+                array = np.concatenate(
+                    [state[key.replace("q_proj", f"{x}_proj")] for x in "qkv"], -1
+                )
+            if ".k_proj." not in key and ".v_proj." not in key:
+                theirs[renamed(key, _BACK)] = array.T if key == "lm_head.weight" else array
+        kind = {"model_type": "gpt2", "architectures": ["GPT2LMHeadModel"]}
+        return config | kind | self._tokens(), theirs

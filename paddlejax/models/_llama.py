@@ -130,6 +130,7 @@ class Llama(Decoder):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
+        self._remember(locals())
         check_choice("hidden_act", hidden_act, ACTIVATIONS)
         check_count("num_hidden_layers", num_hidden_layers)
         check_count("num_attention_heads", heads := num_attention_heads)
@@ -209,6 +210,19 @@ class Llama(Decoder):
             key.removeprefix("model."): array.T if from_torch and "embed_" not in key else array
             for key, array in state.items()
             if not key.endswith("rotary_emb.inv_freq")
+        }
+
+    def _in_their_form(
+        self, config: dict[str, Any], state: Arrays
+    ) -> tuple[dict[str, Any], Arrays]:
+        """The rotary settings are in the form of transformers 4, which 5 reads too."""
+        config.pop("rope_parameters", None)
+        rope = {key: x for key, x in (config["rope_scaling"] or {}).items() if key in _LLAMA3}
+        config["rope_scaling"] = rope | {"rope_type": "llama3"} if rope else None
+        kind = {"model_type": "llama", "architectures": ["LlamaForCausalLM"]}
+        return config | kind | self._tokens(), {
+            "model." * (key != "lm_head.weight") + key: array if key == self._TABLE else array.T
+            for key, array in state.items()
         }
 
 

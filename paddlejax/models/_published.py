@@ -6,18 +6,19 @@ import re
 import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from flax import nnx
 
-from paddlejax import io
+from paddlejax import io, nn
 from paddlejax._core.checks import listing
 from paddlejax.io._internal import is_safetensors, read_safetensors
 
 Arrays: TypeAlias = dict[str, np.ndarray]
+Model = TypeVar("Model", bound=nnx.Module)
 
-_WEIGHTS = "model.safetensors"
+WEIGHTS = "model.safetensors"
 _INDEX = "model.safetensors.index.json"
 _HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 
@@ -28,7 +29,7 @@ class Published:
     def __init__(self, name: str | os.PathLike[str], revision: str | None = None) -> None:
         self.name, self._revision = os.fspath(name), revision
         self._folder: Path | None = None
-        self._weights, self._hub_said = _WEIGHTS, ""
+        self._weights, self._hub_said = WEIGHTS, ""
         path = Path(name).expanduser()
         if path.is_dir():
             self._folder = path
@@ -38,7 +39,7 @@ class Published:
             raise FileNotFoundError(f"There is no folder {self.name}.")
 
     def config(self, required: bool) -> dict[str, Any]:
-        path = self._find("config.json")
+        path = self.find("config.json")
         if path is None and required:
             raise FileNotFoundError(f"Found no config.json for {self.name}.{self._hub_said}")
         if path is None and self._hub_said:
@@ -50,7 +51,7 @@ class Published:
         return {} if path is None else _json_object(path)
 
     def generation_config(self) -> dict[str, Any]:
-        path = self._find("generation_config.json")
+        path = self.find("generation_config.json")
         return {} if path is None else _json_object(path)
 
     def arrays(self) -> Arrays:
@@ -66,8 +67,9 @@ class Published:
                     " outputs would be wrong here."
                 )
 
-    def fill(self, model: nnx.Module, state: Arrays) -> None:
-        """Give the model these arrays, which must be exactly those that it needs."""
+    def filled(self, model: Model, state: Arrays) -> Model:
+        """The model in eval mode with these arrays, which must be exactly those that it needs."""
+        model = nn.pack_sparse(model, like=state)
         missing, unexpected = io.set_state_dict(model, state, strict=False)
         misfits = set(missing) & set(unexpected)
         problems = {
@@ -81,15 +83,17 @@ class Published:
                 f"The weights of {self.name} are not those of a plain {type(model).__name__}. "
                 + " ".join(report)
             )
+        model.eval()
+        return model
 
     def _shards(self) -> list[Path]:
-        if single := self._find(self._weights):
+        if single := self.find(self._weights):
             return [single]
-        if index := self._find(_INDEX):
+        if index := self.find(_INDEX):
             names = _json_object(index).get("weight_map")
             if not isinstance(names, dict) or not all(map(_is_file_name, names.values())):
                 raise ValueError(f"{index} must hold a weight_map from keys to files beside it.")
-            shards = {name: self._find(name) for name in sorted(set(names.values()))}
+            shards = {name: self.find(name) for name in sorted(set(names.values()))}
             if absent := [name for name, path in shards.items() if path is None]:
                 raise FileNotFoundError(f"{self.name} lacks {listing(absent)}.{self._hub_said}")
             return list(filter(None, shards.values()))
@@ -98,11 +102,11 @@ class Published:
             if len(others) == 1:
                 return others
         raise FileNotFoundError(
-            f"Found no {_WEIGHTS} or {_INDEX} for {self.name}, and no single other .safetensors or"
+            f"Found no {WEIGHTS} or {_INDEX} for {self.name}, and no single other .safetensors or"
             f" .pdparams file.{self._hub_said}"
         )
 
-    def _find(self, file: str) -> Path | None:
+    def find(self, file: str) -> Path | None:
         if self._folder is not None:
             return self._folder / file if (self._folder / file).is_file() else None
         try:

@@ -12,7 +12,13 @@ from jax.typing import ArrayLike, DTypeLike
 from paddlejax import io, nn
 from paddlejax._core.checks import check_choice, check_count, listing, working_dtype
 from paddlejax.models._published import Arrays, Published
-from paddlejax.models._resnet_weights import check_config, depth_of, resnet_state_from_torch
+from paddlejax.models._resnet_weights import (
+    check_config,
+    depth_of,
+    in_timms_form,
+    resnet_state_from_torch,
+)
+from paddlejax.models._saving import Saved
 from paddlejax.nn._internal import conv_norm
 
 
@@ -93,7 +99,7 @@ _DEPTHS: dict[int, tuple[type[_BasicBlock | _BottleneckBlock], tuple[int, ...]]]
 }
 
 
-class ResNet(nnx.Module):
+class ResNet(Saved):
     """A ResNet of depth 18, 34, 50, 101 or 152, or of depth 20 for small images.
 
     Each block is `relu(branch(x) + shortcut(x))`, whose shortcut is a 1x1 projection where the
@@ -188,7 +194,7 @@ class ResNet(nnx.Module):
             The model, whose depth and input channels are those of the weights.
         """
         published = Published(name_or_folder, revision)
-        check_config(published)
+        config = check_config(published)
         state = resnet_state_from_torch(published.arrays())
         published_classes = len(state.get("fc.bias", ()))
         options = {
@@ -205,9 +211,13 @@ class ResNet(nnx.Module):
                     raise ValueError("A new fc needs rngs=, such as nnx.Rngs(0).")
                 fc = nn.Linear(model.fc.weight.shape[0], options["num_classes"], rngs=rngs)
                 state |= {f"fc.{key}": array for key, array in io.state_dict(fc).items()}
-        published.fill(model, state)
-        model.eval()
-        return model
+        model._remember({}, config)
+        return published.filled(model, state)
+
+    def _in_their_form(
+        self, config: dict[str, Any], state: Arrays
+    ) -> tuple[dict[str, Any], Arrays]:
+        return in_timms_form(config, state)
 
 
 def _known_depth(state: Arrays, name: str) -> int:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from paddlejax.models._published import Arrays, Published
+from paddlejax.models._saving import renamed
 
 _TRANSFORMERS_BLOCK = re.compile(
     r"encoder\.stages\.(\d+)\.layers\.(\d+)\.(?:layer\.(\d)|shortcut)\."
@@ -41,8 +42,29 @@ def depth_of(keys: Iterable[str]) -> int:
     return 2 + sum(key.startswith("layer") and ".conv" in key for key in keys)
 
 
-def check_config(published: Published) -> None:
-    """Refuse the variants whose weights may have a plain ResNet's shapes."""
+def in_timms_form(config: dict[str, Any], state: Arrays) -> tuple[dict[str, Any], Arrays]:
+    """What a published config says of images, and of as many classes, still holds."""
+    if (depth := depth_of(state)) == 20:
+        raise ValueError("timm has no ResNet-20. Save it with io.save(io.state_dict(model), path).")
+    classes, images = len(state.get("fc.bias", ())), config.get("pretrained_cfg", {})
+    names = ("label_names", "label_descriptions") * (config.get("num_classes") == classes)
+    config = {name: config[name] for name in names if name in config} | {
+        "architecture": f"resnet{depth}",
+        "num_classes": classes,
+        "model_args": {"in_chans": state["conv1.weight"].shape[1]},
+        "pretrained_cfg": {"first_conv": "conv1", "classifier": "fc"} | images,
+    }
+    theirs = {
+        renamed(key, {r"\._mean$": ".running_mean", r"\._variance$": ".running_var"}): array
+        for key, array in state.items()
+    }
+    counts = (key.replace("._mean", ".num_batches_tracked") for key in state if "._mean" in key)
+    theirs |= dict.fromkeys(counts, np.zeros((), np.int64))
+    return config, {key: x.T if key == "fc.weight" else x for key, x in theirs.items()}
+
+
+def check_config(published: Published) -> dict[str, Any]:
+    """The config. Refuse the variants whose weights may have a plain ResNet's shapes."""
     config = published.config(required=False)
     timm_arguments: Any = config.get("model_args") or {}
     if not isinstance(timm_arguments, dict):
@@ -59,6 +81,7 @@ def check_config(published: Published) -> None:
         downsample_in_bottleneck=[False],
         auto_map=(),
     )
+    return config
 
 
 def check_config_beside(weights: Path) -> None:

@@ -39,6 +39,7 @@ from paddlejax.nn._loss import CrossEntropyLoss
 from paddlejax.nn._norm import BatchNorm1D, BatchNorm2D, GroupNorm, LayerNorm, RMSNorm
 from paddlejax.nn._pool import AdaptiveAvgPool2D, AdaptiveMaxPool2D, AvgPool2D, MaxPool2D
 from paddlejax.nn._rnn import GRU, LSTM
+from paddlejax.nn._sparse import SparseLinear, pack_sparse
 from paddlejax.nn._transformer import TransformerEncoder, TransformerEncoderLayer
 
 __all__ = [
@@ -82,9 +83,11 @@ __all__ = [
     "Silu",
     "Softmax",
     "Softplus",
+    "SparseLinear",
     "Swish",
     "Tanh",
     "TransformerEncoder",
     "TransformerEncoderLayer",
     "functional",
+    "pack_sparse",
 ]

@@ -4,6 +4,7 @@ from kernels_pallas import attention, linear_cross_entropy
 from paddlejax.nn._dropout import on_attention
 from paddlejax.nn._fusion import conv_norm
 from paddlejax.nn._parameters import normal
+from paddlejax.nn._sparse import unpack_sparse
 from paddlejax.nn.functional._rotary import rotary_frequencies
 
 __all__ = [
@@ -13,4 +14,5 @@ __all__ = [
     "normal",
     "on_attention",
     "rotary_frequencies",
+    "unpack_sparse",
 ]

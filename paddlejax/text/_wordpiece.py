@@ -66,13 +66,7 @@ def build_pipeline(vocab: dict[str, int], whole: Mapping[str, bool], **normalize
 
     The tokens in `whole` are never split. Those that it maps to True match after normalising.
     """
-    try:
-        import tokenizers
-    except ImportError as error:
-        raise ImportError(
-            "Tokenizer needs the tokenizers library. Install paddlejax with its text extra."
-        ) from error
-
+    tokenizers = _library()
     model = tokenizers.models.WordPiece(
         vocab, unk_token="[UNK]", max_input_chars_per_word=_LONGEST_WORD
     )
@@ -82,6 +76,30 @@ def build_pipeline(vocab: dict[str, int], whole: Mapping[str, bool], **normalize
     markers = dict.fromkeys(filter(_MARKER.fullmatch, vocab), False) | dict(whole)
     pipeline.add_special_tokens([token for token, normalized in markers.items() if not normalized])
     pipeline.add_tokens([token for token, normalized in markers.items() if normalized])
+    return _compiled(pipeline)
+
+
+def published_pipeline(content: bytes) -> Any:
+    """That of any model's `tokenizer.json`, which then neither cuts nor pads."""
+    tokenizers = _library()
+    try:
+        settings = json.loads(content) | {"truncation": None, "padding": None}
+        return _compiled(tokenizers.Tokenizer.from_str(json.dumps(settings)))
+    except Exception as error:  # Version 0 raises nothing narrower.
+        raise ValueError(f"Cannot read tokenizer.json: {error}") from error
+
+
+def _library() -> Any:
+    try:
+        import tokenizers
+    except ImportError as error:
+        raise ImportError(
+            "Tokenizing needs the tokenizers library. Install paddlejax with its text extra."
+        ) from error
+    return tokenizers
+
+
+def _compiled(pipeline: Any) -> Any:
     return pipeline.compile() if hasattr(pipeline, "compile") else pipeline
 
 

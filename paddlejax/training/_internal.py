@@ -9,6 +9,7 @@ from paddlejax.training.runtime.errors import Stopped, UserError
 
 if TYPE_CHECKING:
     from paddlejax.training.predict import predict
+    from paddlejax.training.prune import prune
     from paddlejax.training.runtime.compilation_cache import enable_compilation_cache
     from paddlejax.training.train import train
 
@@ -17,6 +18,7 @@ __all__ = [
     "UserError",
     "enable_compilation_cache",
     "predict",
+    "prune",
     "settings",
     "train",
     "weights_file",
@@ -24,6 +26,7 @@ __all__ = [
 _HOMES = {
     "enable_compilation_cache": "runtime.compilation_cache",
     "predict": "predict",
+    "prune": "prune",
     "train": "train",
 }
 

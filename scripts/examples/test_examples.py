@@ -1,6 +1,5 @@
 """Each example learns, by the figures that it prints."""
 
-import json
 import re
 
 import numpy as np
@@ -12,7 +11,7 @@ from paddlejax._core.paths import leaves_by_path
 from paddlejax.models import _resnet
 from scripts.examples import fine_tune_packed, language_model, linen_loop, ppo, prune_checkpoint
 from tests.support import store
-from tests.support.published import publish
+from tests.support.published import add_tokenizer, publish
 
 
 def figures(output):
@@ -114,11 +113,8 @@ def test_a_mistake_is_named(example, arguments, message, tmp_path, monkeypatch, 
 def test_packed_fine_tuning_learns_what_follows(tmp_path, capsys):
     """Each document counts up from a word of its own, to one of several lengths."""
     folder = publish(tmp_path / "model", store.load("torch_decoders")["tiny"]["llama"])
-    words = {f"w{number}": number for number in range(40)}
-    parts = {"model": {"type": "WordLevel", "vocab": words, "unk_token": "w0"}, "added_tokens": []}
-    parts |= {"version": "1.0", "pre_tokenizer": {"type": "Whitespace"}}
-    (folder / "tokenizer.json").write_text(json.dumps(parts))
-    documents = (" ".join([*words][a : a + n]) for a in range(3, 25) for n in range(6, 15))
+    words = add_tokenizer(folder)
+    documents = (" ".join(words[a : a + n]) for a in range(3, 25) for n in range(6, 15))
     (tmp_path / "text").write_text("\n\n".join(documents))
     options = f"--model {folder} --length 64 --steps 200 --learning-rate 0.03".split()
     fine_tune_packed.main([str(tmp_path / "text"), *options])

@@ -201,7 +201,9 @@ def test_the_sparse_product_lowers_and_is_the_default_for_decoding(kernel, prete
     packed, (platform, call) = jax.eval_shape(pack_2_4, Shape(shape, "bfloat16")), TARGETS[kernel]
 
     def calls(rows):
-        traced = jax.jit(lambda *x: sparse_matmul(*x)).trace(Shape((rows, shape[0]), "bfloat16"), packed)
+        traced = jax.jit(lambda *x: sparse_matmul(*x)).trace(
+            Shape((rows, shape[0]), "bfloat16"), packed
+        )
         return traced.lower(lowering_platforms=(platform,)).as_text().count(call)
 
     with jax.enable_x64(shape[0] == 12):

@@ -30,7 +30,10 @@ def test_every_pattern_comes_back_bit_for_bit(dtype):
 def test_the_share_of_the_bytes(dtype, share):
     weight = jax.ShapeDtypeStruct((768, 3072), dtype)
     arrays = jax.tree.leaves(jax.eval_shape(pack_2_4, weight))
-    assert sum(x.size * x.dtype.itemsize for x in arrays) == share * weight.size * weight.dtype.itemsize
+    assert (
+        sum(x.size * x.dtype.itemsize for x in arrays)
+        == share * weight.size * weight.dtype.itemsize
+    )
 
 
 def test_a_crowded_run_is_named_or_under_jit_gives_nan():

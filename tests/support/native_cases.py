@@ -147,7 +147,9 @@ def attention(draws):
 def two_in_four(weight):
     runs = np.pad(weight, [(0, -len(weight) % 4), (0, 0)]).reshape(-1, 4, weight.shape[1])
     is_kept = np.abs(runs) > np.sort(np.abs(runs), 1)[:, 1:2]
-    return np.where(is_kept, runs, 0).astype(weight.dtype).reshape(-1, weight.shape[1])[: len(weight)]
+    return (
+        np.where(is_kept, runs, 0).astype(weight.dtype).reshape(-1, weight.shape[1])[: len(weight)]
+    )
 
 
 def sparse_matmul(draws):

@@ -17,6 +17,15 @@ def publish(folder, case, edit=lambda state: state, **settings):
     return folder
 
 
+def add_tokenizer(folder):
+    """One of the 40 words `w0`, `w1` and so on, which it returns."""
+    words = {f"w{number}": number for number in range(40)}
+    parts = {"model": {"type": "WordLevel", "vocab": words, "unk_token": "w0"}, "added_tokens": []}
+    parts |= {"version": "1.0", "pre_tokenizer": {"type": "Whitespace"}}
+    (folder / "tokenizer.json").write_text(json.dumps(parts))
+    return list(words)
+
+
 def from_the_hub(kind, name):
     hub = pytest.importorskip("huggingface_hub")
     try:

@@ -93,7 +93,8 @@ def _of_convolution(view: View, x: Any, params: Any) -> list[Product]:
     taps, size = [len(view.steps[axis]) for axis in spatial], len(view.steps[channels])
     rows = view.offsets([*spatial, channels])
     geometry = tuple(
-        tuple(params[name]) for name in ("padding", "lhs_dilation", "rhs_dilation", "window_strides")
+        tuple(params[name])
+        for name in ("padding", "lhs_dilation", "rhs_dilation", "window_strides")
     )
 
     def inputs(group: int) -> jax.Array:
@@ -110,7 +111,9 @@ def _of_convolution(view: View, x: Any, params: Any) -> list[Product]:
             view.steps[channels],
             functools.partial(inputs, group),
         )
-        for group, columns in enumerate(np.split(view.steps[outputs], params["feature_group_count"]))
+        for group, columns in enumerate(
+            np.split(view.steps[outputs], params["feature_group_count"])
+        )
     ]
 
 

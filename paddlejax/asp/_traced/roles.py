@@ -61,7 +61,11 @@ class Program:
         def call(arrays: list[jax.Array], batch: Any) -> Any:
             by_path = dict(zip(self.arrays, arrays, strict=True))
             copy = with_leaves(params, {path: by_path[first] for path, first in self.names.items()})
-            return [x for x in jax.tree.leaves(apply(tied_like(copy, params), batch)) if hasattr(x, "dtype")]
+            return [
+                x
+                for x in jax.tree.leaves(apply(tied_like(copy, params), batch))
+                if hasattr(x, "dtype")
+            ]
 
         self._call = jax.jit(call)
 
@@ -102,7 +106,9 @@ class Roles:
                 self.doubts[path] = f"it also enters {listing(sorted(others[path]))}"
         sound = {path: min(filter(None, found[path])) for path in found.keys() - self.doubts.keys()}
         self.axes: dict[str, Axes] = {
-            path: sound.get(first) for path, first in program.names.items() if first in program.weights
+            path: sound.get(first)
+            for path, first in program.names.items()
+            if first in program.weights
         }
 
     def warn(self, paths: set[str], stacklevel: int) -> None:

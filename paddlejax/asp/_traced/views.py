@@ -28,7 +28,9 @@ class View(NamedTuple):
 
     def offsets(self, axes: Sequence[int]) -> np.ndarray:
         """From `base`, of the entries along these axes, flattened."""
-        return functools.reduce(np.add.outer, (self.steps[a] for a in axes), np.zeros(1, int)).ravel()
+        return functools.reduce(
+            np.add.outer, (self.steps[a] for a in axes), np.zeros(1, int)
+        ).ravel()
 
     def cut(self, ranges: Sequence[slice]) -> Self:
         parts = [steps[part] for steps, part in zip(self.steps, ranges, strict=True)]
@@ -116,7 +118,9 @@ def _scaled(view: View, factor: Any, power: int) -> list[Any] | None:
 def _ranges(name: str, params: Any, shape: list[int], starts: Sequence[Any]) -> Any:
     """For each result of an equation that cuts, a slice of each axis."""
     if name == "rev":
-        return [[slice(None, None, -1 if a in params["dimensions"] else 1) for a in range(len(shape))]]
+        return [
+            [slice(None, None, -1 if a in params["dimensions"] else 1) for a in range(len(shape))]
+        ]
     if name == "slice":
         strides = params["strides"] or [1] * len(shape)
         return [list(map(slice, params["start_indices"], params["limit_indices"], strides))]

@@ -91,13 +91,19 @@ class Walk:
         slices = []
         for i in reversed(turns) if params["reverse"] else turns:
             members = [x.member(i) if views_in(x) else None if x is None else x[i] for x in stacks]
-            results = yield from self.through(params["jaxpr"], [*constants, *carry, *members], looped)
+            results = yield from self.through(
+                params["jaxpr"], [*constants, *carry, *members], looped
+            )
             carry = yield from self._carried(equation.outvars, carry, results[:carried])
-            slices.append((yield from self._left("scan", equation.outvars[carried:], results[carried:])))
+            slices.append(
+                (yield from self._left("scan", equation.outvars[carried:], results[carried:]))
+            )
         if self._values is None:
             return [*carry, *slices[0]]
         ordered = slices[::-1] if params["reverse"] else slices
-        empty = [jnp.zeros(y.aval.shape, y.aval.dtype) for y in equation.outvars[carried:] * (not turns)]
+        empty = [
+            jnp.zeros(y.aval.shape, y.aval.dtype) for y in equation.outvars[carried:] * (not turns)
+        ]
         return [*carry, *map(jnp.stack, zip(*ordered, strict=True)), *empty]
 
     def _while(self, equation: Any, operands: list[Any], looped: frozenset[str]) -> Steps:
