@@ -1,4 +1,4 @@
-"""Attention, fused softmaxes and 2:4 products in C++ for CPUs, Mosaic GPU, Mosaic TPU and plain XLA.
+"""Attention, fused softmaxes and 2:4 products in C++ for CPUs, Mosaic GPU, Mosaic TPU and XLA.
 
 >>> import jax.numpy as jnp
 >>> from kernels_pallas import Implementation, causal_softmax

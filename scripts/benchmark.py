@@ -1,7 +1,8 @@
 """Time every workload beside its peers: `benchmark.py [TITLE ...]`, and see its `--help`.
 
-Other measurements go by name: `accuracy`, `closed_forms`, `digits` and `files`. All set up `.venv`,
-unless this Python has jax and flax already. So it needs no network, and finds this jax's device.
+Other measurements go by name: `accuracy`, `closed_forms`, `digits`, `files` and `pruning`. All set
+up `.venv`, unless this Python has jax and flax already. So it needs no network, and finds this
+jax's device.
 """
 
 import importlib.util
@@ -10,7 +11,7 @@ import sys
 
 import environments
 
-OTHERS = ("accuracy", "closed_forms", "digits", "files")
+OTHERS = ("accuracy", "closed_forms", "digits", "files", "pruning")
 # Earlier spellings.
 TOPICS = {"speed": [], "kernels": ["fused"]}
 

@@ -80,9 +80,9 @@ void few_rows(const Call& call, const float* x, Index rows, Sparse<Stored> w, fl
 
 // With many rows, those lie in the lanes. Each kept weight is broadcast against the line of the
 // transposed `x` that its position names, so there are half as many multiplications.
-constexpr Index kHeight = 64;            // Rows in a panel.
-constexpr Index kEights = 10;            // Of inputs in a block, whose lines fill most of level 1.
-constexpr Index kStrip = 96, kBand = 4;  // Outputs and panels in a piece.
+constexpr Index kHeight = 64;             // Rows in a panel.
+constexpr Index kEights = 10;             // Of inputs in a block, whose lines fill most of level 1.
+constexpr Index kStrip = 192, kBand = 5;  // Outputs and panels in a piece.
 
 // A weight and the byte offset of its line, for each of `kLanes` outputs.
 struct Term {
@@ -177,7 +177,7 @@ void many_rows(const Call& call, const float* x, Index rows, Sparse<Stored> w, f
 
 template <class Stored>
 void product(const Call& call) {
-  constexpr Index kFewRows = 12;
+  constexpr Index kFewRows = kLanes / 2;
   const Array &x = call.inputs[0], &values = call.inputs[1];
   const Sparse<Stored> w{static_cast<const Stored*>(values.data),
                          static_cast<const std::uint8_t*>(call.inputs[2].data), values[1],

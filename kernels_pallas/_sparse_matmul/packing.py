@@ -21,8 +21,8 @@ FORMAT_VERSION = 1
 class Packed24:
     """A 2:4 matrix `[inputs, outputs]`, as `pack_2_4` makes it. It is a pytree of two arrays.
 
-    Each eight inputs of a column keep four values and one byte. With `p` bits `2 j` and `2 j + 1` of
-    `positions[t, n]`, `values[j, t, n]` is the entry at input `8 t + 4 (j // 2) + p` of output `n`. A
+    Each eight inputs of a column keep four values and one byte. With `p` the `j`th pair of bits in
+    `positions[t, n]`, from the low end, `values[j, t, n]` is `matrix[8 t + 4 (j // 2) + p, n]`. A
     run's two positions ascend. Inputs beyond the last are zeros.
 
     Args:
@@ -116,7 +116,7 @@ def _packed(weight: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
     # The first two places that leave room for the nonzeros after them.
     second = jnp.where(has[3], 3, jnp.where(has[2], 2, 1))
     first = jnp.where(has[0], 0, jnp.where(has[1] & (second > 1), 1, 2 * (has[2] & has[3])))
-    is_crowded = sum(x.astype(jnp.int8) for x in has) > 2
+    is_crowded = jnp.stack(has).sum(0, jnp.int8) > 2
     kept = jnp.select([first == 0, first == 1], [a, b], c), jnp.select([has[3], has[2]], [d, c], b)
     values = jnp.where(is_crowded, jnp.nan, jnp.stack(kept)).reshape(2, eights, 2, outputs)
     low, high = jnp.unstack((first | second << 2).reshape(eights, 2, outputs), axis=1)

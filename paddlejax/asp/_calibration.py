@@ -22,7 +22,8 @@ class Weights:
     """Flat arrays on the host, which give any view of themselves."""
 
     def __init__(self, flat: dict[str, np.ndarray]) -> None:
-        self.flat, self._last = flat, {}  # type: dict[str, np.ndarray], dict[Any, jax.Array]
+        self.flat = flat
+        self._last: dict[Any, jax.Array] = {}
 
     def values(self, view: View) -> jax.Array:
         key = view.path, view.base, view.scale, *(steps.tobytes() for steps in view.steps)
@@ -122,14 +123,14 @@ class Calibration(NamedTuple):
     def _in_step(
         self, batches: Sequence[Any], pruned: Weights, dense: Weights
     ) -> Iterator[list[tuple[int, Product, Product | None]]]:
-        """Each batch's arrival at the next product, with the unpruned model's if it is there too."""
+        """Each batch's arrival at the next product, with the dense model's if it is there too."""
         streams = [pruned, dense] if self.follows_dense else [pruned]
         walks = [
             self._uses(self.program.steps(Walk(weights.values), batch, self.axes, runs=True))
             for weights in streams
             for batch in batches
         ]
-        at = [next(walk, None) for walk in walks]
+        at: list[Any] = [next(walk, None) for walk in walks]
         count = len(batches)
         while any(at[:count]):
             # Batches part ways only among reused weights, so those go first.

@@ -43,8 +43,8 @@ def prune_with_data(
 
         minimise ||X W - X0 W0||^2, with n kept in each run of m of each column of W
 
-    `"admm"` takes for `X0` the inputs in the dense model, so that each layer also makes up for those
-    before it. `"sparsegpt"` and `"wanda"` take `X`. Call this outside `jit`.
+    `"admm"` takes for `X0` the inputs in the dense model, so that each layer also makes up for
+    those before it. `"sparsegpt"` and `"wanda"` take `X`. Call this outside `jit`.
 
     Args:
         apply: `apply(params, batch)` is the forward pass, in eval mode.
@@ -89,8 +89,8 @@ def prune_with_data(
     input_axes = {program.names[path]: pair[0] for path, pair in chosen.items()}
     if not input_axes:
         raise ValueError(
-            "There is nothing to prune: apply multiplies data by no weight that has m inputs and one"
-            " role, or all such are excluded."
+            "There is nothing to prune: apply multiplies data by no weight that has m inputs and"
+            " one role, or all such are excluded."
         )
 
     def solve(weight: jax.Array, sums: Any) -> jax.Array:

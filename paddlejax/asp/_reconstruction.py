@@ -10,14 +10,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 from jax.scipy import linalg
+from jax.scipy.sparse.linalg import cg
 
 from paddlejax.asp._masks import create_mask
 
 _dot = functools.partial(jnp.matmul, precision="highest")
 _SPARSEGPT_DAMPING, _SPARSEGPT_BLOCK = 0.01, 128
-import os
-
-KNOB = lambda name, default: type(default)(os.environ.get(name, default))
+_LEAST_DAMPING, _DAMPING = 0.02, 0.4
+_PENALTIES, _TURNS, _FITTING_STEPS = (0.3, 0.6, 1.2, 2.4), 6, 10
+_Pair = tuple[jax.Array, jax.Array]
 
 
 class Statistics(NamedTuple):
@@ -41,7 +42,7 @@ def added(sums: Statistics, weight: jax.Array, x: jax.Array, dense: jax.Array | 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def wanda(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
-    """Keep the greatest `|W0| ||X||`: Sun et al. (2023), "A Simple and Effective Pruning Approach"."""
+    """Keep the greatest `|W0|` times its input's norm, as Sun et al. (2023) do."""
     return jnp.where(create_mask(weight * _norms(sums)[:, None], n=n, m=m), weight, 0)
 
 
@@ -49,8 +50,8 @@ def wanda(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
 def sparsegpt(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
     """Frantar and Alistarh (2023), "SparseGPT". With `U^T U` the inverse of the damped `X^T X`,
 
-    each run in turn keeps its greatest `|W[i]| / U[i, i]`, and the later rows make up for each weight
-    that goes: `W[j] -= U[i, j] W[i] / U[i, i]`. Rows beyond a block are updated once for all of it.
+    each run in turn keeps its greatest `|W[i]| / U[i, i]`, and the later rows make up for each
+    weight that goes: `W[j] -= U[i, j] W[i] / U[i, i]`. Rows beyond a block are updated once for it.
     """
     size, block = len(weight), max(1, _SPARSEGPT_BLOCK // m) * m
     damping = _SPARSEGPT_DAMPING * jnp.square(_norms(sums)).mean()
@@ -60,9 +61,7 @@ def sparsegpt(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
         ::-1, ::-1
     ]
 
-    def prune_run(
-        own: jax.Array, i: jax.Array, state: tuple[jax.Array, jax.Array]
-    ) -> tuple[jax.Array, jax.Array]:
+    def prune_run(own: jax.Array, i: jax.Array, state: _Pair) -> _Pair:
         rows, errors = state
         steps, run = (lax.dynamic_slice_in_dim(x, i * m, m) for x in (own, rows))
         within = lax.dynamic_slice_in_dim(steps, i * m, m, 1)
@@ -90,38 +89,44 @@ def sparsegpt(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
 
 @functools.partial(jax.jit, static_argnums=(2, 3))
 def admm(weight: jax.Array, sums: Statistics, n: int, m: int) -> jax.Array:
-    norms, size = _norms(sums)[:, None], len(weight)
-    identity = jnp.eye(size, dtype=weight.dtype)
-    damping = KNOB("D0", 0.02) + KNOB("D1", 0.3) * size / jnp.maximum(sums.samples, 1)
-    gram = sums.gram / norms / norms.T + damping * identity
-    start = weight * norms
-    target = _dot(gram, start) + KNOB("DRIFT", 1.0) * sums.drift / norms
+    """Boyd et al.'s (2011) alternating direction method of multipliers, as Boza (2024) and Meng et
+    al. (2024, "ALPS") prune with it. With each input scaled to a norm of 1, it minimises
 
-    def stage(state, rho):
+        ||X W - X0 W0||^2 + damping ||W - W0||^2,    whose gradient is 2 (H W - G)
+
+    by turns of    W = (H + rho)^-1 (G + rho Z - U),    Z = keep(W + U / rho),    U += rho (W - Z)
+
+    where `keep` prunes by magnitude. As `rho` rises the mask settles, and conjugate gradients then
+    fit the kept weights. The damping grows with the inputs for each sample, against overfitting.
+    """
+    norms, size = _norms(sums)[:, None], len(weight)
+    identity, start = jnp.eye(size, dtype=weight.dtype), weight * norms
+    damping = _LEAST_DAMPING + _DAMPING * size / jnp.maximum(sums.samples, 1)
+    gram = sums.gram / norms / norms.T + damping * identity
+    target = _dot(gram, start) + sums.drift / norms
+
+    def stage(state: _Pair, rho: jax.Array) -> tuple[_Pair, None]:
         inverse = linalg.cho_solve(linalg.cho_factor(gram + rho * identity), identity)
 
-        def step(_, state):
+        def turn(_: int, state: _Pair) -> _Pair:
             sparse, dual = state
             free = _dot(inverse, target + rho * sparse - dual) + dual / rho
             sparse = jnp.where(create_mask(free, n=n, m=m), free, 0)
             return sparse, rho * (free - sparse)
 
-        return lax.fori_loop(0, KNOB("IT", 6), step, state), None
+        return lax.fori_loop(0, _TURNS, turn, state), None
 
-    rhos = jnp.array(eval(KNOB("RHO", "[0.3, 0.6, 1.2, 2.4]")), weight.dtype) * (1 + damping)
-    (sparse, _), _ = lax.scan(stage, (start, jnp.zeros_like(start)), rhos)
+    penalties = jnp.array(_PENALTIES, weight.dtype) * (1 + damping)
+    (sparse, _), _ = lax.scan(stage, (start, jnp.zeros_like(start)), penalties)
     keep = create_mask(sparse, n=n, m=m)
-    times = lambda x: jnp.where(keep, _dot(gram, x), 0)
-    fitted, _ = jax.scipy.sparse.linalg.cg(
-        times, jnp.where(keep, target, 0), sparse, maxiter=KNOB("CG", 10)
-    )
+    fitted, _ = cg(lambda x: keep * _dot(gram, x), keep * target, sparse, maxiter=_FITTING_STEPS)
     return fitted / norms
 
 
 def _norms(sums: Statistics) -> jax.Array:
     """Of each input. One that is dead, or nearly, counts as small but not as nothing."""
     squares = jnp.diag(sums.gram)
-    floor = KNOB("FLOOR", 0.001) * jnp.median(squares) + 1e-6 * squares.mean()
+    floor = 1e-3 * jnp.median(squares) + 1e-6 * squares.mean()
     return jnp.sqrt(squares + jnp.where(floor > 0, floor, 1))
 
 

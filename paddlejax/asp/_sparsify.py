@@ -146,14 +146,16 @@ def _fitted(masks: dict[str, Any], params: PyTree, exclude: Iterable[str]) -> di
     strays = [path for path, mask in masks.items() if path not in known and id(mask) not in used]
     if strays or not masks:
         raise ValueError(
-            f"masks must name weights, such as {listing(weights, 3)}; got {listing(strays) or 'none'}."
+            f"masks must name weights, such as {listing(weights, 3)};"
+            f" got {listing(strays) or 'none'}."
         )
     excluded, fitted = select("exclude", dict.fromkeys(exclude, True), params), {}
     for path in masks.keys() & weights.keys() - excluded.keys():
         mask, shape = jnp.asarray(masks[path]), jnp.shape(weights[path])
         if mask.dtype != bool or mask.shape != shape:
             raise ValueError(
-                f"The mask of {path} must be booleans of shape {shape}, got {mask.dtype} {mask.shape}."
+                f"The mask of {path} must be booleans of shape {shape},"
+                f" got {mask.dtype} {mask.shape}."
             )
         fitted[path] = full_like(weights[path], True, bool) & mask
     return fitted

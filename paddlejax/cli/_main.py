@@ -139,7 +139,8 @@ def _prune(arguments: argparse.Namespace) -> None:
         warnings.showwarning = lambda message, *_: logging.getLogger("paddlejax").warning(message)
         result = training.prune(arguments.model, arguments.text, arguments.out, **options)
     print(
-        f"Calibrated on {result.calibration_tokens} tokens, and scored on the next {result.scored_tokens}\n"
+        f"Calibrated on {result.calibration_tokens} tokens,"
+        f" and scored on the next {result.scored_tokens}\n"
     )
     rows = [
         (name, f"{found.perplexity:.1f}", f"{found.bytes:,}", f"{found.tokens_a_second:.1f}")

@@ -30,9 +30,9 @@ class _Arrays(nnx.Module):
 class SparseLinear(nnx.Module):
     """`Linear` by `kernels_pallas.sparse_matmul`, with a 2:4 weight in little over half the bytes.
 
-    It starts as zeros, for `io.set_state_dict` to fill. `pack_sparse` makes one of a pruned `Linear`.
-    Its keys are `packed_v1.values`, `packed_v1.positions` and `bias`, so they name the version of
-    the layout. The values can be trained, and the positions stay.
+    It starts as zeros, for `io.set_state_dict` to fill. `pack_sparse` makes one of a pruned
+    `Linear`. Its keys are `packed_v1.values`, `packed_v1.positions` and `bias`, so they name the
+    version of the layout. The values can be trained, and the positions stay.
 
     Args:
         in_features, out_features: The sizes of the weight.
@@ -120,7 +120,7 @@ def unpack_sparse(model: Model) -> Model:
         if not isinstance(layer, SparseLinear):
             return layer
         weight = layer.weight
-        dense = nnx.eval_shape(lambda: Linear(*weight.shape, rngs=nnx.Rngs(0)))
+        dense = nnx.eval_shape(lambda: Linear(len(weight), weight.shape[1], rngs=nnx.Rngs(0)))
         dense.weight.set_value(weight)
         dense.bias = layer.bias
         return dense

@@ -7,7 +7,7 @@ import threading
 import urllib.error
 import urllib.request
 
-WORKLOADS = ("models.resnet", "models.bert", "models.generate")
+WORKLOADS = ("models.resnet", "models.bert", "models.generate", "models.pruned")
 
 
 def stay_offline_if_unreachable(seconds: float = 3) -> None:

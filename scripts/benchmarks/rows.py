@@ -71,6 +71,8 @@ def _models():
     ):
         title, moved = f"Generating 64 tokens after 20, {short}", 64 * 4 * weights
         yield Row(title, "models.generate", (64, name, 20), ("torch",), 0, bytes=moved, growth=0.1)
+    title, arguments = "2:4, generating 64 tokens, SmolLM2-135M", (64, name, 20)
+    yield Row(title, "models.pruned", arguments, ("unpacked",), 0, bytes=64 * 339e6, growth=0.1)
     for kind, gates in (("LSTM", 4), ("GRU", 3)):
         title, flops = f"Two-way {kind} and gradient, 32 x 64 x 256", 24 * gates * 32 * 64 * 256**2
         yield Row(title, "models.recurrent", (32, kind, 64, 256), TORCH, flops=flops)
@@ -131,6 +133,14 @@ def _attention():
     yield attention((1, 8192, 12, 64), "one query", False)
 
 
+def sparse_matmul(shape):
+    """Beside the dense product. Its own bytes count for a few rows, and else its own arithmetic."""
+    rows, width, outputs = shape
+    work = {"flops": math.prod(shape) * (rows > 8), "bytes": 2.125 * width * outputs}
+    title = _sized("2:4 product", shape, False)
+    return Row(title, "fused.sparse_matmul", shape, ("torch", "plain JAX"), **work)
+
+
 def cross_entropy(shape):
     title, moved = _sized("Cross-entropy", shape, True), 12 * math.prod(shape)
     return Row(title, "fused.cross_entropy", shape, (*_FUSED_PEERS, "paddle"), bytes=moved)
@@ -177,6 +187,9 @@ def _fused_on_gpu():
 def _fused(platform):
     yield from _fused_on_gpu() if platform == "gpu" else _fused_on_cpu()
     yield from _attention()
+    yield sparse_matmul((1, 4096, 11008))
+    yield from (sparse_matmul((rows, 768, 3072)) for rows in (1, 8, 24, 128, 1280))
+    yield sparse_matmul((300, 2052, 1000))
     shape = 2048, 1024, 1024
     title, flops = _sized("Matmul with bias", shape, False), 2 * math.prod(shape)
     yield Row(title, "fused.matmul_bias", shape, _FUSED_PEERS, flops=flops)

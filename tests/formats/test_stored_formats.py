@@ -10,9 +10,9 @@ import numpy as np
 import optax
 import pytest
 import safetensors.numpy
-from flax import serialization
+from flax import nnx, serialization
 
-from paddlejax import asp, optimizer
+from paddlejax import asp, io, nn, optimizer
 from paddlejax.training.predict import predict
 from paddlejax.training.runtime.errors import UserError
 
@@ -33,6 +33,17 @@ def test_a_later_or_foreign_model_file_says_so(tmp_path, metadata, message):
     safetensors.numpy.save_file({"w": np.ones(1)}, tmp_path / "model.safetensors", metadata)
     with pytest.raises(UserError, match=message):
         predict(tmp_path, None, layout=None)
+
+
+def test_packed_version_1_holds_the_matrix_that_it_was_made_of():
+    """Column `n` has each run's `n`th pair of places, and a nonzero is its row's number, from 1."""
+    pairs = np.array([pair for pair in np.ndindex(2, 2, 2, 2) if sum(pair) == 2]).T
+    weight = np.tile(pairs, (4, 1))[:13] * np.arange(1, 14)[:, None]
+    state = safetensors.numpy.load_file(HERE / "packed-v1.safetensors")
+    model = nn.pack_sparse(nn.Linear(13, 6, rngs=nnx.Rngs(0)), like=state)
+    io.set_state_dict(model, state)
+    np.testing.assert_array_equal(model.weight, weight)
+    np.testing.assert_array_equal(model(np.eye(13, dtype="f4")), weight + 0.5)
 
 
 TX = optimizer.master_weights(

@@ -103,8 +103,8 @@ def rearranged(equation: Any, operands: Sequence[Any]) -> list[Any] | None:
         return [first._replace(steps=tuple(steps))]
     if name == "unstack":
         axis = params["axis"]
-        steps = first.steps[axis], *first.steps[:axis], *first.steps[axis + 1 :]
-        return [first._replace(steps=steps).member(i) for i in range(len(shapes))]
+        moved = first.steps[axis], *first.steps[:axis], *first.steps[axis + 1 :]
+        return [first._replace(steps=moved).member(i) for i in range(len(shapes))]
     ranges = _ranges(name, params, [len(steps) for steps in first.steps], others)
     return ranges and [first.cut(each) for each in ranges]
 
@@ -126,8 +126,8 @@ def _ranges(name: str, params: Any, shape: list[int], starts: Sequence[Any]) -> 
         return [list(map(slice, params["start_indices"], params["limit_indices"], strides))]
     if name == "dynamic_slice":
         sizes = params["slice_sizes"]
-        starts = np.clip([0 if i is None else int(i) for i in starts], 0, np.subtract(shape, sizes))
-        return [list(map(slice, starts, np.add(starts, sizes)))]
+        corner = np.clip([0 if i is None else int(i) for i in starts], 0, np.subtract(shape, sizes))
+        return [list(map(slice, corner, np.add(corner, sizes)))]
     if name == "split":
         ends, whole = np.cumsum([0, *params["sizes"]]), [slice(None)] * params["axis"]
         rest = [slice(None)] * (len(shape) - len(whole) - 1)

@@ -76,6 +76,14 @@ def kernel_programs(implementation):
     )
     yield Program("linear_cross_entropy", jax.value_and_grad(loss, (0, 1)), shapes, 2, True)
 
+    product = functools.partial(kernels.sparse_matmul, implementation=implementation)
+    for rows, shape, dtype in [(4, (8192, 8192), "bfloat16"), (1, (1001, 50257), "float32")]:
+        arguments = (
+            Shape((rows, shape[0]), dtype),
+            jax.eval_shape(kernels.pack_2_4, Shape(shape, dtype)),
+        )
+        yield Program(f"sparse_matmul, {dtype} {[rows, *shape]}", product, arguments, 1, rows == 4)
+
 
 def attention_programs(implementation):
     """Both passes, with no mask, causal, and with all that the back end takes."""

@@ -107,6 +107,15 @@ def _kernels(setup: Setup) -> Iterator[Row]:
             name = _name("kernels", function, variant, "named" * named, shape, dtype)
             arguments = function, variant, setup.size(shape, tiny), dtype, setup.options(named)
             yield _check(name, "kernels.check", *arguments, kernel_calls=2)
+    for shape in ((1, 4096, 4096), (4, 1001, 3000), (2, 576, 1531)):
+        for dtype in DTYPES:
+            arguments = "sparse_matmul", "", setup.size(shape, (2, 12, 8)), dtype, setup.options()
+            yield _check(
+                _name("kernels/sparse_matmul", shape, dtype),
+                "kernels.check",
+                *arguments,
+                kernel_calls=1,
+            )
     shape = 1024, 256, 32000
     for dtype in DTYPES:  # Its default is XLA on every device.
         arguments = "linear_cross_entropy", "smoothed", setup.size(shape, (4, 8, 136)), dtype, {}
@@ -196,6 +205,15 @@ def _timings(setup: Setup) -> Iterator[Row]:
         ("linear_cross_entropy/default", head, {}, 0),
         ("masked_softmax/padding/forward", benchmark.softmax(long, "padding", False), default, 1),
         ("causal_softmax/forward", benchmark.softmax(square, "causal", False), default, 1),
+        *(
+            (
+                f"sparse_matmul/{rows}",
+                benchmark.sparse_matmul(setup.size((rows, 8192, 28672), (1, 8, 8))),
+                default,
+                1,
+            )
+            for rows in (1, 4)
+        ),
     )
     # Our own kernel, since the default is cuDNN for these. That is what "plain JAX" calls.
     own = {"implementation": setup.attention_kernel, "interpret": setup.rehearsal}

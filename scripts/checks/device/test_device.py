@@ -1,5 +1,6 @@
 """The rehearsal of a run on a GPU, and what a real run relies on."""
 
+import functools
 import json
 import os
 import subprocess
@@ -12,6 +13,7 @@ import numpy as np
 import pytest
 
 import kernels_pallas
+from kernels_pallas import pack_2_4
 from kernels_pallas._runtime import dispatch
 from scripts.benchmarks import inputs
 from scripts.benchmarks import rows as benchmark
@@ -207,6 +209,8 @@ def trace_workload(work, monkeypatch):
 
     monkeypatch.setattr(fused_inputs, "normal", lambda *shape, seed=0: np.empty(shape, "f4"))
     monkeypatch.setattr(fused_inputs, "_weight", fused_inputs.normal)
+    monkeypatch.setattr(fused_inputs, "_two_in_four", lambda weight: weight)
+    monkeypatch.setattr(kernels_pallas, "pack_2_4", functools.partial(jax.eval_shape, pack_2_4))
     monkeypatch.setattr(with_paddlejax, "timed", trace)
     monkeypatch.setattr(inputs, "settings", work.settings)
     return getattr(with_paddlejax, work.workload.removeprefix("fused."))(*work.arguments)

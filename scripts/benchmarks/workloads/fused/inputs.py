@@ -36,6 +36,10 @@ def matmul_bias(rows, width, outputs):
     return [normal(rows, width), _weight(width, outputs)], [normal(outputs)], None
 
 
+def sparse_matmul(rows, width, outputs):
+    return [normal(rows, width)], [_two_in_four(_weight(width, outputs))], None
+
+
 def linear_cross_entropy(rows, width, classes):
     learned = [normal(rows, width), _weight(width, classes)]
     return learned, [_labels(rows, classes)], np.ones(rows, np.float32)
@@ -47,6 +51,13 @@ def mean_linear_cross_entropy(*shape):
 
 def _weight(width, outputs):
     return normal(width, outputs, seed=1) / np.float32(width**0.5)
+
+
+def _two_in_four(weight):
+    """Each run keeps one of the six pairs, at random."""
+    pairs = np.array([p for p in np.ndindex(2, 2, 2, 2) if sum(p) == 2], bool)
+    chosen = np.random.RandomState(0).randint(6, size=(len(weight) // 4, weight.shape[1]))
+    return weight * pairs[chosen].swapaxes(1, 2).reshape(weight.shape)
 
 
 def _labels(rows, classes):

@@ -68,6 +68,10 @@ def matmul_bias(*shape):
     return timed(lambda x, weight, bias: x @ weight + bias, inputs.matmul_bias(*shape))
 
 
+def sparse_matmul(*shape):
+    return timed(jnp.matmul, inputs.sparse_matmul(*shape))
+
+
 def linear_cross_entropy(*shape):
     return timed(lambda x, w, labels: _losses(x @ w, labels), inputs.linear_cross_entropy(*shape))
 

@@ -38,6 +38,11 @@ def matmul_bias(*shape):
     return timed(F.fused_matmul_bias, inputs.matmul_bias(*shape))
 
 
+def sparse_matmul(*shape):
+    learned, (weight,), _ = inputs.sparse_matmul(*shape)
+    return _timed(kernels.sparse_matmul, (learned, [kernels.pack_2_4(weight)], None))
+
+
 def linear_cross_entropy(*shape):
     return _timed(kernels.linear_cross_entropy, inputs.linear_cross_entropy(*shape))
 

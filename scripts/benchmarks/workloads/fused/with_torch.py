@@ -65,6 +65,12 @@ def matmul_bias(*shape):
     return _timed(lambda x, weight, bias: torch.addmm(bias, x, weight), inputs.matmul_bias(*shape))
 
 
+def sparse_matmul(*shape):
+    """With the weight as a layer of torch holds it."""
+    learned, (weight,), _ = inputs.sparse_matmul(*shape)
+    return _timed(F.linear, (learned, [weight.T.copy()], None))
+
+
 def linear_cross_entropy(*shape):
     return _timed(lambda x, w, labels: _losses(x @ w, labels), inputs.linear_cross_entropy(*shape))
 

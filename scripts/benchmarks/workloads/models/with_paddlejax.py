@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from flax import nnx
 
-from paddlejax import io, models, nn
+from paddlejax import asp, io, models, nn
 from scripts.benchmarks import inputs
 from tests.support import seeded
 
@@ -32,6 +32,13 @@ def bert(size, name, length):
 def generate(count, name, length):
     model = (models.Gpt2 if "gpt2" in name else models.Llama).from_pretrained(name)
     run = functools.partial(model.generate, seeded.ids(1, length), count, eos_token_id=())
+    return run, {"check": np.asarray(run())}
+
+
+def pruned(count, name, length, packed=True):
+    model = asp.prune_model(models.Llama.from_pretrained(name))[0]
+    model, ids = nn.pack_sparse(model) if packed else model, seeded.ids(1, length)
+    run = functools.partial(model.generate, ids, count, eos_token_id=())
     return run, {"check": np.asarray(run())}
 
 

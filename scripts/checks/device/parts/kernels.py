@@ -14,6 +14,7 @@ import numpy as np
 import kernels_pallas
 from scripts.checks.device.parts import errors
 from scripts.checks.device.parts.cases import Case, Errors, Input, softmax, total
+from tests.support.native_cases import two_in_four
 
 _SCALE = 0.75
 _IGNORED = -100
@@ -143,9 +144,24 @@ def _linear_cross_entropy(operation: Any, variant: str, shape: Sequence[int], dt
     return Case(_both_passes(function, 3), inputs, judge)
 
 
+def _sparse_matmul(operation: Any, _: str, shape: Sequence[int], dtype: str) -> Case:
+    rows, width, outputs = shape
+
+    def function(x: jax.Array, weight: jax.Array) -> jax.Array:
+        return operation(x, kernels_pallas.pack_2_4(weight))
+
+    def judge(y: Any, x: np.ndarray, weight: np.ndarray) -> Errors:
+        return {"result": errors.normwise(y, x @ weight, errors.of_storage(dtype))}
+
+    return Case(
+        function, (Input((rows, width), dtype), Input((width, outputs), dtype, two_in_four)), judge
+    )
+
+
 _CASES = {
     "masked_softmax": _softmax,
     "causal_softmax": _softmax,
     "softmax_cross_entropy": _cross_entropy,
     "linear_cross_entropy": _linear_cross_entropy,
+    "sparse_matmul": _sparse_matmul,
 }
