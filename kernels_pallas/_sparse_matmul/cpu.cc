@@ -135,7 +135,8 @@ void many_rows(const Call& call, const float* x, Index rows, Sparse<Stored> w, f
     if (own.size() % kLanes) std::fill_n(to, inputs * kHeight, 0);
     copy_transposed(x + own.begin * inputs, inputs, own.size(), inputs, to, kHeight);
   });
-  const Index bands = ceil_div(panels, kBand), strips = ceil_div(w.outputs, kStrip);
+  const Index bands = std::max(ceil_div(panels, kBand), pieces_for(panels, 1, 128 / w.outputs));
+  const Index strips = round_up(ceil_div(w.outputs, kStrip), pieces_for(w.outputs, 48, 4));
   parallel(call, bands * strips, [&](Index piece) {
     const Range band = part_of(panels, bands, piece / strips);
     const Range strip = part_of(w.outputs, strips, piece % strips, 16);
@@ -177,7 +178,7 @@ void many_rows(const Call& call, const float* x, Index rows, Sparse<Stored> w, f
 
 template <class Stored>
 void product(const Call& call) {
-  constexpr Index kFewRows = kLanes / 2;
+  constexpr Index kFewRows = 3 * kLanes / 4;
   const Array &x = call.inputs[0], &values = call.inputs[1];
   const Sparse<Stored> w{static_cast<const Stored*>(values.data),
                          static_cast<const std::uint8_t*>(call.inputs[2].data), values[1],

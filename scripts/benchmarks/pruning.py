@@ -85,7 +85,7 @@ def tagger(name: str, wnut: Path, samples: int) -> Task:
 
 
 def classifier(name: str, _: Path, samples: int) -> Task:
-    """Crops of scikit-learn's two photographs: their left halves to calibrate, and right to score."""
+    """Crops of scikit-learn's two photographs: left halves to calibrate, and right to score."""
     random, photographs = np.random.default_rng(0), np.stack(load_sample_images().images) / 255
     photographs = (photographs - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
 

@@ -26,7 +26,5 @@ if __name__ == "__main__":
             model = timm.create_model(f"local-dir:{folder}", pretrained=True)
             logits = model.eval()(torch.tensor(check["x"]))
         errors.append(abs(logits.numpy() - check["logits"]).max() / abs(check["logits"]).max())
-        print(
-            f"{folder.name}: {type(model).__name__} differs by {errors[-1]:.0e} of the largest logit"
-        )
+        print(f"{folder.name}: {type(model).__name__} differs by {errors[-1]:.0e} of the largest")
     sys.exit(0 if np.max(errors) < 1e-4 else "Some differ by more than 1e-4.")
