@@ -52,9 +52,9 @@ class _Matrix:
     def add(self, product: Product, dense: Product | None, is_real: Any) -> None:
         def samples(product: Product) -> jax.Array:
             x = product.inputs().astype(self.weight.dtype)
-            tokens = x.shape[1:-1]
-            if is_real is not None and tokens in (is_real.shape, (is_real.size,)):
-                x = jnp.where(is_real.reshape(*tokens, 1), x, 0)
+            tokens = tuple(size for size in x.shape[:-1] if size > 1)
+            if is_real is not None and tokens in (is_real.squeeze().shape, (is_real.size,)):
+                x = jnp.where(is_real.reshape(*x.shape[:-1], 1), x, 0)
             return self._in_runs(x.reshape(-1, x.shape[-1]))
 
         x = samples(product)
