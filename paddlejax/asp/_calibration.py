@@ -70,7 +70,7 @@ class Calibration(NamedTuple):
     program: Program
     axes: dict[str, int]  # The input axis of each weight to prune.
     reused: set[str]
-    solve: Callable[[jax.Array, Statistics], jax.Array]
+    solve: Callable[[str, jax.Array, Statistics], jax.Array]
     m: int
     follows_dense: bool  # Whether `solve` wants to know what the inputs were before any pruning.
 
@@ -89,7 +89,7 @@ class Calibration(NamedTuple):
                     f"{matrix.path} or its inputs are not finite. If padding makes them so, say"
                     " where it is with is_real=."
                 )
-            solved = np.asarray(self.solve(matrix.weight, matrix.sums))[matrix.slots]
+            solved = np.asarray(self.solve(matrix.path, matrix.weight, matrix.sums))[matrix.slots]
             pruned.put(matrix.path, matrix.places, solved.astype(leaves[matrix.path].dtype))
             done.add(key)
             left[matrix.path] -= solved.size

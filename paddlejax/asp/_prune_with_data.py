@@ -93,18 +93,18 @@ def prune_with_data(
             " one role, or all such are excluded."
         )
 
-    def solve(weight: jax.Array, sums: Any) -> jax.Array:
-        fewest.append((float(sums.samples) / len(weight), int(sums.samples), len(weight)))
+    def solve(path: str, weight: jax.Array, sums: Any) -> jax.Array:
+        fewest.append((float(sums.samples) / len(weight), path, int(sums.samples), len(weight)))
         return METHODS[method](weight, sums, n, m)
 
-    fewest: list[tuple[float, int, int]] = []
+    fewest: list[tuple[float, str, int, int]] = []
     real = [None if is_real is None else jnp.asarray(is_real(batch)) != 0 for batch in batches]
     total = sum(program.arrays[path].size for path in input_axes)
     calibration = Calibration(program, input_axes, roles.reused, solve, m, method == "admm")
     solved = calibration.run(batches, real, _Progress(total).add if progress else lambda *_: None)
     if fewest and min(fewest)[0] < 1:
         warnings.warn(
-            "A layer has only {1} samples for its {2} inputs. The result is sound, but more batches"
+            "{1} has only {2} samples for its {3} inputs. The result is sound, but more batches"
             " would make it better.".format(*min(fewest)),
             stacklevel=2,
         )

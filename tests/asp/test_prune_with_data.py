@@ -146,7 +146,7 @@ def test_dead_inputs_go_first_and_few_samples_are_sound(method):
     x = X * (np.arange(16) % 4 < 2)
     assert error(pruned(linear, {"w": W}, [x], method=method)["w"], x) < 1e-4 * error(0 * W, x)
     for few in (X[:1], 0 * X):
-        with pytest.warns(UserWarning, match="samples for its 16 inputs"):
+        with pytest.warns(UserWarning, match=r"w has only \d samples for its 16 inputs"):
             found = pruned(linear, {"w": W}, [few], method=method)["w"]
         assert error(found) < error(0 * W)
 
