@@ -49,9 +49,11 @@ def check(rows, inputs, outputs, dtype, **options):
     weight = two_in_four(normal(inputs, outputs)).astype(jnp.dtype(dtype))
     x = normal(*rows, inputs, seed=1).astype(weight.dtype)
     y = quick_jit(lambda x, w: sparse_matmul(x, pack_2_4(w), **options))(x, weight)
-    expected = np.float64(x) @ np.float64(weight)
+    expected = x.astype(float) @ weight.astype(float)
     assert (y.dtype, y.shape) == (weight.dtype, expected.shape)
-    np.testing.assert_allclose(np.float64(y), expected, atol=ROUNDING[dtype] * abs(expected).max())
+    np.testing.assert_allclose(
+        np.asarray(y, float), expected, atol=ROUNDING[dtype] * abs(expected).max()
+    )
 
 
 @pytest.mark.parametrize("implementation", ["xla", None])
