@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,10 @@ from jax import Array
 from paddlejax._core.checks import working_dtype
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_shape, common_shape
 from paddlejax.distribution._ends import unbounded
+from paddlejax.distribution._indexing import BatchIndex
 from paddlejax.distribution._pytree import Pytree, default
 from paddlejax.distribution._sharding import on_any_mesh
+from paddlejax.distribution._special.logs import log
 
 Rule = TypeVar("Rule", bound=Callable[[Any, Any], Array])
 _KL_RULES: dict[tuple[type, type], Callable[[Any, Any], Array]] = {}
@@ -129,6 +131,29 @@ class Distribution(Pytree):
         x = self.rsample(key, shape)
         return x, self.log_prob(x)
 
+    def sample_and_log_prob(self, key: Array, shape: SampleShape = ()) -> tuple[Array, Array]:
+        """The draws of `sample`, and their log densities or log masses.
+
+        No gradient flows through the draws. That of the second result is the score, `∇ ln p(x)` at
+        a fixed `x`, which REINFORCE needs. For the pathwise gradient, use `rsample_and_log_prob`.
+        """
+        x = self.sample(key, shape)
+        return x, self.log_prob(x)
+
+    def enumerate_support(self, expand: bool = True) -> Array:
+        """Every value of a finite support, along a new first axis.
+
+        Args:
+            expand: Whether to repeat the values over the batch, or leave its axes of length 1.
+
+        Returns:
+            An array of shape `(count,) + batch_shape + event_shape`.
+        """
+        values, batch = self._support_values(), tuple(self.batch_shape)
+        values = jnp.expand_dims(values, range(1, 1 + len(batch)))
+        whole = (len(values), *batch, *self.event_shape)
+        return jnp.broadcast_to(values, whole) if expand else values
+
     def log_prob(self, value: Numbers) -> Array:
         """The log density or log mass. It is `-inf` off the support.
 
@@ -148,6 +173,18 @@ class Distribution(Pytree):
         """The probability of a draw that is at most `value`."""
         raise self._lacks("cdf")
 
+    def log_cdf(self, value: Numbers) -> Array:
+        """The logarithm of `cdf`. In the built-in families it is right where `cdf` underflows."""
+        return log(self.cdf(value))
+
+    def survival(self, value: Numbers) -> Array:
+        """The probability of a draw above `value`: `1 - cdf`, with the digits of the upper tail."""
+        return 1 - self.cdf(value)
+
+    def log_survival(self, value: Numbers) -> Array:
+        """The logarithm of `survival`. In the built-in families it is right where that underflows."""
+        return log(self.survival(value))
+
     def icdf(self, value: Numbers) -> Array:
         """The quantile function: the least point of the support at which `cdf` reaches `value`."""
         raise self._lacks("icdf")
@@ -159,6 +196,43 @@ class Distribution(Pytree):
     def kl_divergence(self, other: "Distribution") -> Array:
         """`KL(self || other)`. See the function `kl_divergence`."""
         return kl_divergence(self, other)
+
+    def __getitem__(self, index: Any) -> Self:
+        """The members of the batch that `index` selects, by NumPy's rules."""
+        return self._indexed(BatchIndex(index, tuple(self.batch_shape)))
+
+    # Indexing alone would make Python, and every library that asks it, see a sequence.
+    __iter__ = None
+
+    def _indexed(self, index: BatchIndex) -> Self:
+        """`index` of the leaves. It may stand for the first axes only of this batch."""
+
+        def select(part: Any) -> Any:
+            if isinstance(part, Distribution):
+                return part._indexed(index)
+            if not np.ndim(part):
+                return part
+            if not self.event_shape and np.ndim(part) <= len(self.batch_shape):
+                part = jnp.broadcast_to(part, self.batch_shape)
+            if not index.fits(part):
+                raise self._lacks(
+                    f"indexing, because a leaf of shape {np.shape(part)} does not begin with the "
+                    f"batch shape {index.batch_shape}"
+                )
+            return index(part)
+
+        result = jax.tree.map(
+            select, self, is_leaf=lambda part: part is not self and isinstance(part, Distribution)
+        )
+        if self._fixed_batch_shape is not None:
+            result._fixed_batch_shape = index.shape_of(self._fixed_batch_shape)
+        if "batch_shape" in vars(self):
+            vars(result)["batch_shape"] = index.shape_of(tuple(self.batch_shape))
+        return result
+
+    def _support_values(self) -> Array:
+        """The values of a finite support, `[count, *event_shape]`."""
+        raise self._lacks("enumerate_support")
 
     def _is_valid(self) -> Array:
         """For each member of the batch, whether its parameters meet their constraints."""

@@ -33,7 +33,9 @@ from paddlejax.distribution._distribution import (
     register_kl,
 )
 from paddlejax.distribution._ends import inner_ends
+from paddlejax.distribution._quantiles import cdf_from
 from paddlejax.distribution._sharding import on_any_mesh
+from paddlejax.distribution._special.split import Split
 
 F = TypeVar("F", bound="Family")
 
@@ -115,11 +117,33 @@ class ScalarFamily(Family):
     def cdf(self, value: Numbers) -> Array:
         return _cdf(self, as_numbers("value", value))
 
+    def log_cdf(self, value: Numbers) -> Array:
+        return _log_cdf(self, as_numbers("value", value))
+
+    def survival(self, value: Numbers) -> Array:
+        return _survival(self, as_numbers("value", value))
+
+    def log_survival(self, value: Numbers) -> Array:
+        return _log_survival(self, as_numbers("value", value))
+
     def icdf(self, value: Numbers) -> Array:
         return _icdf(self, as_numbers("value", value))
 
-    def _cdf(self, x: Array) -> Array:
+    def _tails(self, x: Array) -> Split:
+        """`P(X <= x)`, `P(X > x)` and their logarithms, which the next four methods read."""
         raise NotImplementedError
+
+    def _cdf(self, x: Array) -> Array:
+        return cdf_from(self._tails(x))
+
+    def _survival(self, x: Array) -> Array:
+        return cdf_from(self._tails(x).complement())
+
+    def _log_cdf(self, x: Array) -> Array:
+        return self._tails(x).log_p
+
+    def _log_survival(self, x: Array) -> Array:
+        return self._tails(x).log_q
 
     def _icdf(self, level: Array) -> Array:
         raise NotImplementedError
@@ -222,13 +246,22 @@ def _log_prob(family: Family, x: Array) -> Array:
     return _nan_unless(jnp.where(inside, result, -jnp.inf), family._is_valid() & known)
 
 
-@_at_values
-def _cdf(family: ScalarFamily, x: Array) -> Array:
-    x = jnp.floor(x) if family._discrete else x
-    inside = family._supports(x)
-    result = family._cdf(jnp.where(inside, x, family._stand_in()))
-    result = jnp.where(inside, result, x > family._bounds()[0])
-    return _nan_unless(result, family._is_valid() & ~jnp.isnan(x))
+def _tail(method: str, below: float, above: float) -> Callable[[ScalarFamily, Array], Array]:
+    """Compile one of the four tail functions, given its values below and above the support."""
+
+    def tail(family: ScalarFamily, x: Array) -> Array:
+        x = jnp.floor(x) if family._discrete else x
+        inside = family._supports(x)
+        result = getattr(family, method)(jnp.where(inside, x, family._stand_in()))
+        result = jnp.where(inside, result, jnp.where(x > family._bounds()[0], above, below))
+        return _nan_unless(result, family._is_valid() & ~jnp.isnan(x))
+
+    tail.__name__ = method
+    return _at_values(tail)
+
+
+_cdf, _log_cdf = _tail("_cdf", 0, 1), _tail("_log_cdf", -math.inf, 0)
+_survival, _log_survival = _tail("_survival", 1, 0), _tail("_log_survival", 0, -math.inf)
 
 
 @_at_values
