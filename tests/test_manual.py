@@ -14,7 +14,13 @@ import pytest
 from tests.support.helpers import ROOT
 from tests.test_package import SUBPACKAGES
 
-PACKAGES = ["paddlejax", *SUBPACKAGES, "paddlejax.nn.functional", "kernels_pallas"]
+PACKAGES = [
+    "paddlejax",
+    *SUBPACKAGES,
+    "paddlejax.nn.functional",
+    "paddlejax.nn.initializer",
+    "kernels_pallas",
+]
 ASSUMED = {"jax", "jnp", "np", "nnx", "optax"}  # As docs/reference/index.md says.
 
 
@@ -70,7 +76,7 @@ def public_callables(package):
 
 def undocumented(function, docstring):
     signature = inspect.signature(function)
-    names = [name for name in signature.parameters if name not in ("self", "cls")]
+    names = [name for name in signature.parameters if name not in ("self", "cls", "name")]
     if len(names) <= 2:
         return []
     section = re.search(r"^Args:\n((?:    .*\n?)+)", inspect.cleandoc(docstring), re.MULTILINE)

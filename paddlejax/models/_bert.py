@@ -19,12 +19,12 @@ from paddlejax.nn import functional as F
 from paddlejax.nn._internal import normal
 
 
-class _Embeddings(nnx.Module):
+class _Embeddings(nn.Layer):
     def __init__(self, tables: list[nn.Embedding], norm: nn.LayerNorm, dropout: nn.Dropout) -> None:
         self.word_embeddings, self.position_embeddings, self.token_type_embeddings = tables
         self.layer_norm, self.dropout = norm, dropout
 
-    def __call__(
+    def forward(
         self, ids: jax.Array, token_type_ids: ArrayLike | None, position_ids: ArrayLike | None
     ) -> jax.Array:
         length, limit = ids.shape[1], self.position_embeddings.weight.shape[0]
@@ -43,11 +43,11 @@ class _Embeddings(nnx.Module):
         return self.dropout(self.layer_norm(x.astype(words.dtype)))
 
 
-class _Pooler(nnx.Module):
+class _Pooler(nn.Layer):
     def __init__(self, dense: nn.Linear) -> None:
         self.dense = dense
 
-    def __call__(self, states: jax.Array) -> jax.Array:
+    def forward(self, states: jax.Array) -> jax.Array:
         return F.tanh(self.dense(states[:, 0]))
 
 
@@ -163,7 +163,7 @@ class Bert(Saved):
             _Pooler(self._linear(hidden_size, dtype, rngs)) if with_pool else None
         )
 
-    def __call__(
+    def forward(
         self,
         input_ids: ArrayLike,
         token_type_ids: ArrayLike | None = None,

@@ -36,7 +36,7 @@ class Decoder(Saved):
     _cache_shape: tuple[int, int, int]  # Layers, key heads, and their width.
     _most_positions: int | None = None
 
-    def __call__(
+    def forward(
         self,
         input_ids: ArrayLike,
         attention_mask: ArrayLike | None = None,

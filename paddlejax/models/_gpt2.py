@@ -47,11 +47,11 @@ _BACK = {
 _BUFFERS = (".attn.bias", ".attn.masked_bias")
 
 
-class _Embeddings(nnx.Module):
+class _Embeddings(nn.Layer):
     def __init__(self, words: nn.Embedding, positions: nn.Embedding, dropout: nn.Dropout) -> None:
         self.word_embeddings, self.position_embeddings, self.dropout = words, positions, dropout
 
-    def __call__(self, ids: jax.Array, positions: jax.Array) -> jax.Array:
+    def forward(self, ids: jax.Array, positions: jax.Array) -> jax.Array:
         words = self.word_embeddings(ids)
         # The batch may share the positions, whose gradient is then a sum over it.
         return self.dropout(

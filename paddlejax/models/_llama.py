@@ -28,7 +28,7 @@ _LLAMA3 = ("factor", "low_freq_factor", "high_freq_factor", "original_max_positi
 _Linear = Callable[[int, int], nn.Linear]
 
 
-class _Attention(nnx.Module):
+class _Attention(nn.Layer):
     def __init__(self, size: int, shape: tuple[int, int, int], linear: _Linear, drop: Any) -> None:
         heads, key_heads, self.head_dim = shape
         self.q_proj, self.k_proj, self.v_proj = (
@@ -36,7 +36,7 @@ class _Attention(nnx.Module):
         )
         self.o_proj, self.dropout = linear(heads * self.head_dim, size), drop
 
-    def __call__(self, x: jax.Array, rotate: Any, cache: Any, **masks: Any) -> Any:
+    def forward(self, x: jax.Array, rotate: Any, cache: Any, **masks: Any) -> Any:
         q, k, v = (
             y.reshape(*y.shape[:2], y.shape[2] // self.head_dim, self.head_dim)
             for y in (self.q_proj(x), self.k_proj(x), self.v_proj(x))
@@ -50,23 +50,23 @@ class _Attention(nnx.Module):
         return self.o_proj(jax.lax.collapse(mixed, 2)), cache
 
 
-class _Gated(nnx.Module):
+class _Gated(nn.Layer):
     """Shazeer (2020), "GLU Variants Improve Transformer"."""
 
     def __init__(self, size: int, hidden: int, linear: _Linear, activation: Any) -> None:
         self.gate_proj, self.up_proj = linear(size, hidden), linear(size, hidden)
         self.down_proj, self.activation = linear(hidden, size), activation
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def forward(self, x: jax.Array) -> jax.Array:
         return self.down_proj(self.activation(self.gate_proj(x)) * self.up_proj(x))
 
 
-class _Layer(nnx.Module):
+class _Layer(nn.Layer):
     def __init__(self, self_attn: _Attention, mlp: _Gated, norm: Callable[[], nn.RMSNorm]) -> None:
         self.self_attn, self.mlp = self_attn, mlp
         self.input_layernorm, self.post_attention_layernorm = norm(), norm()
 
-    def __call__(self, x: jax.Array, rotate: Any, cache: Any, **masks: Any) -> Any:
+    def forward(self, x: jax.Array, rotate: Any, cache: Any, **masks: Any) -> Any:
         attended, cache = self.self_attn(self.input_layernorm(x), rotate, cache, **masks)
         x += attended
         return x + self.mlp(self.post_attention_layernorm(x)), cache

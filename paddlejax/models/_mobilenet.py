@@ -82,17 +82,17 @@ def _unit(
     return nn.Sequential(*layers, *([activation()] if activation else []))
 
 
-class _SqueezeExcitation(nnx.Module):
+class _SqueezeExcitation(nn.Layer):
     def __init__(self, channels: int, options: dict[str, Any]) -> None:
         self.avgpool = nn.AdaptiveAvgPool2D(1, options["data_format"])
         self.fc1 = nn.Conv2D(channels, _in_eights(channels // 4), 1, **options)
         self.fc2 = nn.Conv2D(_in_eights(channels // 4), channels, 1, **options)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def forward(self, x: jax.Array) -> jax.Array:
         return x * F.hardsigmoid(self.fc2(F.relu(self.fc1(self.avgpool(x)))))
 
 
-class _InvertedResidual(nnx.Module):
+class _InvertedResidual(nn.Layer):
     def __init__(self, inputs: int, stage: _Stage, options: dict[str, Any]) -> None:
         width, activation = stage.expanded, stage.activation
         self.is_residual = stage.stride == 1 and inputs == stage.outputs
@@ -111,13 +111,13 @@ class _InvertedResidual(nnx.Module):
         self.mid_se = _SqueezeExcitation(width, options) if stage.excites else nn.Sequential()
         self.linear_conv = _unit(width, stage.outputs, None, options)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def forward(self, x: jax.Array) -> jax.Array:
         y = self.mid_se(self.bottleneck_conv(self.expand_conv(x)))
         conv, norm = self.linear_conv
         return conv_norm(conv, norm, y, x if self.is_residual else None)
 
 
-class MobileNetV3(nnx.Module):
+class MobileNetV3(nn.Layer):
     """MobileNetV3, with the keys of Paddle's `MobileNetV3Large` or `MobileNetV3Small`.
 
     Each block widens by a pointwise convolution, filters each channel by itself, may reweigh the
@@ -178,7 +178,7 @@ class MobileNetV3(nnx.Module):
                 ]
             )
 
-    def __call__(self, images: ArrayLike) -> jax.Array:
+    def forward(self, images: ArrayLike) -> jax.Array:
         """From `[batch, 3, height, width]` in `data_format` to `[batch, num_classes]`."""
         x = jnp.asarray(images, self.conv[0].weight.dtype)
         x = self.avgpool(self.lastconv(self.blocks(self.conv(x))))

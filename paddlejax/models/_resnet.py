@@ -61,7 +61,7 @@ class _Layers(NamedTuple):
         return nn.Sequential(*self.conv_and_norm(inputs, outputs, 1, stride))
 
 
-class _BasicBlock(nnx.Module):
+class _BasicBlock(nn.Layer):
     expansion = 1
 
     def __init__(self, inputs: int, width: int, stride: int, layers: _Layers) -> None:
@@ -69,12 +69,12 @@ class _BasicBlock(nnx.Module):
         self.conv2, self.bn2 = layers.end_of_branch(width, width, 3)
         self.downsample = layers.shortcut(inputs, width, stride)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def forward(self, x: jax.Array) -> jax.Array:
         y = conv_norm(self.conv1, self.bn1, x, activation="relu")
         return conv_norm(self.conv2, self.bn2, y, self.downsample(x), "relu")
 
 
-class _BottleneckBlock(nnx.Module):
+class _BottleneckBlock(nn.Layer):
     expansion = 4
 
     def __init__(self, inputs: int, width: int, stride: int, layers: _Layers) -> None:
@@ -83,7 +83,7 @@ class _BottleneckBlock(nnx.Module):
         self.conv3, self.bn3 = layers.end_of_branch(width, width * self.expansion, 1)
         self.downsample = layers.shortcut(inputs, width * self.expansion, stride)
 
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def forward(self, x: jax.Array) -> jax.Array:
         y = conv_norm(self.conv1, self.bn1, x, activation="relu")
         y = conv_norm(self.conv2, self.bn2, y, activation="relu")
         return conv_norm(self.conv3, self.bn3, y, self.downsample(x), "relu")
@@ -161,7 +161,7 @@ class ResNet(Saved):
             nn.Linear(channels, num_classes, dtype=dtype, rngs=rngs) if num_classes else None
         )
 
-    def __call__(self, images: ArrayLike) -> jax.Array:
+    def forward(self, images: ArrayLike) -> jax.Array:
         """From `[batch, in_channels, height, width]` in `data_format` to `[batch, num_classes]`."""
         x = jnp.asarray(images, self.conv1.weight.dtype)
         x = self.maxpool(conv_norm(self.conv1, self.bn1, x, activation="relu"))

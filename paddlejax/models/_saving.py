@@ -9,7 +9,6 @@ from typing import Any
 
 import jax
 import numpy as np
-from flax import nnx
 
 from paddlejax import io, nn
 from paddlejax._core.atomic import replacing
@@ -21,7 +20,7 @@ from paddlejax.nn._internal import unpack_sparse
 PACKED_WEIGHTS = "model-packed.safetensors"
 
 
-class Saved(nnx.Module):
+class Saved(nn.Layer):
     """A model with `save_pretrained`. A subclass gives `_in_their_form`."""
 
     _config: str = "{}"  # As JSON, since a static attribute must be hashable.

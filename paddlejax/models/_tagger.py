@@ -9,7 +9,7 @@ from paddlejax import nn
 from paddlejax._core.checks import check_count, check_shape
 
 
-class Tagger(nnx.Module):
+class Tagger(nn.Layer):
     """Embeddings, a bidirectional GRU, a linear layer and a CRF.
 
     After Jiao, Sun and Sun (2018), "Chinese Lexical Analysis with Deep Bi-GRU-CRF Network".
@@ -71,7 +71,7 @@ class Tagger(nnx.Module):
         self.fc = nn.Linear(2 * hidden_size, num_tags, dtype=dtype, rngs=rngs)
         self.dropout = nn.Dropout(dropout, rngs=rngs)
 
-    def __call__(self, ids: ArrayLike, lengths: ArrayLike | None = None) -> jax.Array:
+    def forward(self, ids: ArrayLike, lengths: ArrayLike | None = None) -> jax.Array:
         """The CRF's emissions, `[batch, time, num_tags]`."""
         ids = _checked(ids)
         x = self.embedding(ids)

@@ -3,6 +3,14 @@
 from paddlejax.nn import functional
 from paddlejax.nn._stateless import Stateless
 
+# What a layer's `activation` or `act` may name.
+BY_NAME = {
+    name: getattr(functional, name)
+    for name in functional.__all__
+    if getattr(functional, name).__module__
+    in (functional.relu.__module__, functional.softsign.__module__)
+}
+
 
 class ReLU(Stateless):
     """`functional.relu` as a layer.
@@ -12,7 +20,7 @@ class ReLU(Stateless):
     [0.0, 3.0]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.relu)
 
 
@@ -24,7 +32,7 @@ class ReLU6(Stateless):
     [0.0, 6.0]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.relu6)
 
 
@@ -36,7 +44,7 @@ class LeakyReLU(Stateless):
     [-0.5, 3.0]
     """
 
-    def __init__(self, negative_slope: float = 0.01) -> None:
+    def __init__(self, negative_slope: float = 0.01, name: str | None = None) -> None:
         super().__init__(functional.leaky_relu, negative_slope=negative_slope)
 
 
@@ -48,7 +56,7 @@ class ELU(Stateless):
     [-0.6321..., 3.0]
     """
 
-    def __init__(self, alpha: float = 1.0) -> None:
+    def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
         super().__init__(functional.elu, alpha=alpha)
 
 
@@ -61,7 +69,10 @@ class SELU(Stateless):
     """
 
     def __init__(
-        self, scale: float = 1.0507009873554805, alpha: float = 1.6732632423543772
+        self,
+        scale: float = 1.0507009873554805,
+        alpha: float = 1.6732632423543772,
+        name: str | None = None,
     ) -> None:
         super().__init__(functional.selu, scale=scale, alpha=alpha)
 
@@ -74,19 +85,19 @@ class GELU(Stateless):
     [-0.1586..., 0.8413...]
     """
 
-    def __init__(self, approximate: bool = False) -> None:
+    def __init__(self, approximate: bool = False, name: str | None = None) -> None:
         super().__init__(functional.gelu, approximate=approximate)
 
 
 class Silu(Stateless):
-    """`functional.silu` as a layer.
+    """`functional.silu` as a layer. XLA decides what is done `inplace`.
 
     >>> import jax.numpy as jnp
     >>> Silu()(jnp.array([0.0, 1.0])).tolist()
     [0.0, 0.7310...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, inplace: bool = False, name: str | None = None) -> None:
         super().__init__(functional.silu)
 
 
@@ -98,7 +109,7 @@ class Swish(Stateless):
     [0.0, 0.7310...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.swish)
 
 
@@ -110,7 +121,7 @@ class Mish(Stateless):
     [0.0, 0.865...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.mish)
 
 
@@ -122,7 +133,7 @@ class Sigmoid(Stateless):
     [0.5, 0.7310...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.sigmoid)
 
 
@@ -134,7 +145,7 @@ class LogSigmoid(Stateless):
     [-200.0, -0.6931...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.log_sigmoid)
 
 
@@ -146,7 +157,7 @@ class Tanh(Stateless):
     [0.0, 0.7615...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.tanh)
 
 
@@ -158,7 +169,7 @@ class Softplus(Stateless):
     [0.6931..., 30.0]
     """
 
-    def __init__(self, beta: float = 1.0, threshold: float = 20.0) -> None:
+    def __init__(self, beta: float = 1.0, threshold: float = 20.0, name: str | None = None) -> None:
         super().__init__(functional.softplus, beta=beta, threshold=threshold)
 
 
@@ -170,7 +181,7 @@ class Hardtanh(Stateless):
     [-1.0, 0.5]
     """
 
-    def __init__(self, min: float = -1.0, max: float = 1.0) -> None:
+    def __init__(self, min: float = -1.0, max: float = 1.0, name: str | None = None) -> None:
         super().__init__(functional.hardtanh, min=min, max=max)
 
 
@@ -182,7 +193,7 @@ class Hardsigmoid(Stateless):
     [0.5, 1.0]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.hardsigmoid)
 
 
@@ -194,7 +205,7 @@ class Hardswish(Stateless):
     [0.0, 0.6666...]
     """
 
-    def __init__(self) -> None:
+    def __init__(self, name: str | None = None) -> None:
         super().__init__(functional.hardswish)
 
 
@@ -206,7 +217,7 @@ class Softmax(Stateless):
     [0.5, 0.5]
     """
 
-    def __init__(self, axis: int = -1) -> None:
+    def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(functional.softmax, axis=axis)
 
 
@@ -218,5 +229,77 @@ class LogSoftmax(Stateless):
     [-200.0, 0.0]
     """
 
-    def __init__(self, axis: int = -1) -> None:
+    def __init__(self, axis: int = -1, name: str | None = None) -> None:
         super().__init__(functional.log_softmax, axis=axis)
+
+
+class CELU(Stateless):
+    """`functional.celu` as a layer.
+
+    >>> import jax.numpy as jnp
+    >>> CELU(2.0)(jnp.array([-100.0, 3.0])).tolist()
+    [-2.0, 3.0]
+    """
+
+    def __init__(self, alpha: float = 1.0, name: str | None = None) -> None:
+        super().__init__(functional.celu, alpha=alpha)
+
+
+class Hardshrink(Stateless):
+    """`functional.hardshrink` as a layer.
+
+    >>> import jax.numpy as jnp
+    >>> Hardshrink()(jnp.array([0.25, -2.0])).tolist()
+    [0.0, -2.0]
+    """
+
+    def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
+        super().__init__(functional.hardshrink, threshold=threshold)
+
+
+class Softshrink(Stateless):
+    """`functional.softshrink` as a layer.
+
+    >>> import jax.numpy as jnp
+    >>> Softshrink()(jnp.array([0.25, -2.0])).tolist()
+    [0.0, -1.5]
+    """
+
+    def __init__(self, threshold: float = 0.5, name: str | None = None) -> None:
+        super().__init__(functional.softshrink, threshold=threshold)
+
+
+class Tanhshrink(Stateless):
+    """`functional.tanhshrink` as a layer.
+
+    >>> import jax.numpy as jnp
+    >>> Tanhshrink()(jnp.array([0.0, 20.0])).tolist()
+    [0.0, 19.0]
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(functional.tanhshrink)
+
+
+class Softsign(Stateless):
+    """`functional.softsign` as a layer.
+
+    >>> import jax.numpy as jnp
+    >>> Softsign()(jnp.array([-1.0, 3.0])).tolist()
+    [-0.5, 0.75]
+    """
+
+    def __init__(self, name: str | None = None) -> None:
+        super().__init__(functional.softsign)
+
+
+class ThresholdedReLU(Stateless):
+    """`functional.thresholded_relu` as a layer.
+
+    >>> import jax.numpy as jnp
+    >>> ThresholdedReLU()(jnp.array([0.5, 3.0])).tolist()
+    [0.0, 3.0]
+    """
+
+    def __init__(self, threshold: float = 1.0, value: float = 0.0, name: str | None = None) -> None:
+        super().__init__(functional.thresholded_relu, threshold=threshold, value=value)

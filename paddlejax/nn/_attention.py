@@ -14,11 +14,12 @@ from kernels_pallas._internal import Attention
 from paddlejax._core.checks import check_count, check_number
 from paddlejax.nn._cache import KeyValueCache, newest
 from paddlejax.nn._dropout import Dropout, on_attention
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._linear import Linear
 from paddlejax.nn._parameters import Attr
 
 
-class MultiHeadAttention(nnx.Module):
+class MultiHeadAttention(Layer):
     """Multi-head attention, with Paddle's keys: `q_proj`, `k_proj`, `v_proj` and `out_proj`.
 
     The projected query, key and value are split into heads of `head_dim = embed_dim / num_heads`:
@@ -90,7 +91,7 @@ class MultiHeadAttention(nnx.Module):
         )
         self.dropout = Dropout(dropout, rngs=rngs if dropout else None)
 
-    def __call__(
+    def forward(
         self,
         query: ArrayLike,
         key: ArrayLike | None = None,

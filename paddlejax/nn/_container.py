@@ -13,12 +13,13 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from paddlejax._core.checks import listing
 from paddlejax.nn._fusion import in_turn
+from paddlejax.nn._layer import Held, Layer
 
-Layer: TypeAlias = Callable[..., Any]
-_Entry: TypeAlias = tuple[str | None, Layer]  # With no name, a layer goes by its position.
+_Step: TypeAlias = Callable[..., Any]
+_Entry: TypeAlias = tuple[str | None, _Step]  # With no name, a layer goes by its position.
 
 
-class LayerList(nnx.List):
+class LayerList(nnx.List, Layer):
     """A list of layers. Their keys start with their position, as in `0.weight`.
 
     >>> layers = LayerList([Flatten()])
@@ -26,7 +27,7 @@ class LayerList(nnx.List):
     2
     """
 
-    def __init__(self, sublayers: Iterable[Layer] | None = None) -> None:
+    def __init__(self, sublayers: Iterable[_Step] | None = None) -> None:
         super().__init__()
         self._names: tuple[str, ...] = ()
         self._hold([(None, layer) for layer in (() if sublayers is None else sublayers)])
@@ -53,16 +54,25 @@ class LayerList(nnx.List):
         del entries[index if isinstance(index, slice) else self._position(index)]
         self._hold(entries)
 
-    def insert(self, index: int, layer: Layer) -> Self:  # type: ignore[override]
+    def insert(self, index: int, layer: _Step) -> Self:  # type: ignore[override]
         entries = self._entries()
         entries.insert(index, (None, layer))
         return self._hold(entries)
 
-    def append(self, layer: Layer) -> Self:  # type: ignore[override]
+    def append(self, layer: _Step) -> Self:  # type: ignore[override]
         return self.extend([layer])
 
-    def extend(self, layers: Iterable[Layer]) -> Self:  # type: ignore[override]
+    def extend(self, layers: Iterable[_Step]) -> Self:  # type: ignore[override]
         return self._hold([*self._entries(), *((None, layer) for layer in layers)])
+
+    def add_sublayer(self, name: str, sublayer: Held) -> Held:
+        """Put a layer at the end under this name, or in the place of the one that has the name."""
+        step: Any = sublayer
+        if name in self._names:
+            self[name] = step
+        else:
+            self._hold([*self._entries(), (name, step)])
+        return sublayer
 
     def _position(self, index: Any) -> int:
         if not isinstance(index, str):
@@ -87,18 +97,20 @@ class LayerList(nnx.List):
             if not callable(layer) and not isinstance(layer, nnx.Module):
                 kind = type(self).__name__
                 raise TypeError(f"{kind} takes layers, but argument {position} is {layer!r}.")
-            taken = name in seen or (name not in held and hasattr(self, name))
+            taken = name in seen or (name not in held and _is_reserved(self, name))
             seen.add(name)
-            if taken or not name or "." in name:
+            if taken or not name:
                 raise ValueError(
-                    f"A layer cannot be named {name!r}. Choose a name that has no dot and is not"
-                    " that of another layer or of a method."
+                    f"A layer cannot be named {name!r}. Choose a name that is not that of another"
+                    " layer or of a method."
                 )
         for name in held - kept:
             delattr(self, name)
         for name, layer in wanted.items():
             if name not in kept:
-                setattr(self, name, layer)
+                is_data = isinstance(layer, nnx.Module)
+                nnx.Module.__setattr__(self, name, nnx.data(layer) if is_data else layer)
+        self._made = (*names, *(name for name in self._made if name not in held))
         self._names, self._length = names, len(names)
         return self
 
@@ -121,22 +133,27 @@ class Sequential(LayerList):
     ((2, 12), True)
     """
 
-    def __init__(self, *layers: Layer | tuple[str, Layer] | Mapping[str, Layer]) -> None:
+    def __init__(self, *layers: _Step | tuple[str, _Step] | Mapping[str, _Step]) -> None:
         super().__init__()
         given: Any = layers
         if len(layers) == 1 and isinstance(layers[0], Mapping) and not callable(layers[0]):
             given = layers[0].items()
         self._hold([tuple(item) if _is_named(item) else (None, item) for item in given])
 
-    def __call__(self, x: Any) -> Any:
+    def forward(self, x: Any) -> Any:
         return in_turn(list(self), x)
+
+
+def _is_reserved(container: Layer, name: str) -> bool:
+    """`Layer`'s own methods work without their names, so sublayers may take those."""
+    return hasattr(container, name) and (name.startswith("_") or name not in vars(Layer))
 
 
 def _is_named(item: Any) -> bool:
     return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
 
 
-class Flatten(nnx.Module):
+class Flatten(Layer):
     """Merge the axes from `start_axis` to `stop_axis`, both included.
 
     >>> Flatten()(jnp.ones((2, 3, 4))).shape
@@ -146,7 +163,7 @@ class Flatten(nnx.Module):
     def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
         self.start_axis, self.stop_axis = start_axis, stop_axis
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def forward(self, x: ArrayLike) -> jax.Array:
         x = jnp.asarray(x)
         start = normalize_axis_index(self.start_axis, x.ndim, "start_axis")
         stop = normalize_axis_index(self.stop_axis, x.ndim, "stop_axis") + 1

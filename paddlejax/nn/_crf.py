@@ -10,10 +10,11 @@ from jax.typing import ArrayLike, DTypeLike
 from paddlejax import text
 from paddlejax._core.checks import check_count
 from paddlejax._core.paths import AXES_TAG
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._parameters import Attr, parameter, required_weight
 
 
-class LinearChainCRF(nnx.Module):
+class LinearChainCRF(Layer):
     """The CRF of `paddlejax.text`, with a `transition [num_tags + 2, num_tags]` that starts at 0.
 
     Args:
@@ -21,7 +22,7 @@ class LinearChainCRF(nnx.Module):
         allowed: Booleans shaped like `transition`, as from `text.allowed_transitions`. The other
             entries are forbidden in the loss, the paths and the marginals, so labels that use one
             have an infinite loss. The parameter itself stays finite.
-        weight_attr: A JAX initializer.
+        weight_attr: A `ParamAttr` or an initializer.
         dtype: That of the parameter.
         rngs: Needed only by a random `weight_attr`.
 
@@ -47,7 +48,7 @@ class LinearChainCRF(nnx.Module):
         # As bytes it is part of the structure, out of the way of optimizers and state dicts.
         self._allowed = None if allowed is None else _checked(allowed, shape).tobytes()
 
-    def __call__(
+    def forward(
         self,
         emissions: ArrayLike,
         labels: ArrayLike,

@@ -1,7 +1,7 @@
 """Dropout."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, ClassVar
 
 import jax
 from flax import nnx
@@ -9,10 +9,11 @@ from jax.typing import ArrayLike
 
 from paddlejax._core.checks import check_number
 from paddlejax.nn import functional
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._stateless import frozen
 
 
-class Dropout(nnx.Module):
+class Dropout(Layer):
     """`functional.dropout` with its own stream of keys. A call returns an array like its input.
 
     `eval()`, on this layer or a model around it, switches it off.
@@ -20,6 +21,7 @@ class Dropout(nnx.Module):
     Args:
         p: The probability of dropping a value.
         axis, mode: As for `functional.dropout`.
+        inplace: XLA decides that, and the values are the same.
         rngs: Its `dropout` stream is forked. It is needed only to train with `p` above 0.
 
     >>> import jax.numpy as jnp
@@ -36,22 +38,92 @@ class Dropout(nnx.Module):
         p: float = 0.5,
         axis: int | Sequence[int] | None = None,
         mode: str = "upscale_in_train",
+        name: str | None = None,
         *,
+        inplace: bool = False,
         rngs: nnx.Rngs | None = None,
     ) -> None:
         check_number("p", p, 0, 1)
         self.p, self.axis, self.mode = p, frozen(axis), mode
-        self.deterministic = False  # The name that NNX's train() and eval() set.
         self.rngs = nnx.data(None if rngs is None else rngs["dropout"].fork())
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def forward(self, x: ArrayLike) -> jax.Array:
         key = _next_key(self)
-        return functional.dropout(x, self.p, self.axis, not self.deterministic, self.mode, key=key)
+        return functional.dropout(x, self.p, self.axis, self.training, self.mode, key=key)
 
-    def set_view(self, deterministic: bool | None = None) -> None:
-        """The hook of `nnx.view`."""
-        if deterministic is not None:
-            self.deterministic = deterministic
+
+class _ChannelDropout(Dropout):
+    _function: ClassVar[Callable[..., jax.Array]]
+    data_format: str
+
+    def forward(self, x: ArrayLike) -> jax.Array:
+        return self._function(x, self.p, self.training, self.data_format, key=_next_key(self))
+
+
+class Dropout2D(_ChannelDropout):
+    """`functional.dropout2d` with its own stream of keys.
+
+    Args:
+        p, rngs: As for `Dropout`.
+        data_format: `"NCHW"` or `"NHWC"`.
+
+    >>> Dropout2D(rngs=nnx.Rngs(0))(jax.numpy.ones((1, 1, 8, 8))).shape
+    (1, 1, 8, 8)
+    """
+
+    _function = staticmethod(functional.dropout2d)
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        data_format: str = "NCHW",
+        name: str | None = None,
+        *,
+        rngs: nnx.Rngs | None = None,
+    ) -> None:
+        super().__init__(p, rngs=rngs)
+        self.data_format = data_format
+
+
+class Dropout3D(_ChannelDropout):
+    """`functional.dropout3d` with its own stream of keys.
+
+    Args:
+        p, rngs: As for `Dropout`.
+        data_format: `"NCDHW"` or `"NDHWC"`.
+
+    >>> Dropout3D(0.0)(jax.numpy.ones((1, 1, 1, 1, 2))).shape
+    (1, 1, 1, 1, 2)
+    """
+
+    _function = staticmethod(functional.dropout3d)
+
+    def __init__(
+        self,
+        p: float = 0.5,
+        data_format: str = "NCDHW",
+        name: str | None = None,
+        *,
+        rngs: nnx.Rngs | None = None,
+    ) -> None:
+        super().__init__(p, rngs=rngs)
+        self.data_format = data_format
+
+
+class AlphaDropout(Dropout):
+    """`functional.alpha_dropout` with its own stream of keys. `p` and `rngs` are `Dropout`'s.
+
+    >>> len(set(AlphaDropout(rngs=nnx.Rngs(0))(jax.numpy.ones(64)).tolist()))
+    2
+    """
+
+    def __init__(
+        self, p: float = 0.5, name: str | None = None, *, rngs: nnx.Rngs | None = None
+    ) -> None:
+        super().__init__(p, rngs=rngs)
+
+    def forward(self, x: ArrayLike) -> jax.Array:
+        return functional.alpha_dropout(x, self.p, self.training, key=_next_key(self))
 
 
 def on_attention(dropout: Dropout) -> dict[str, Any]:

@@ -9,11 +9,12 @@ from jax.typing import ArrayLike, DTypeLike
 from paddlejax._core.checks import check_count
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._parameters import Attr, parameter, required_weight
 from paddlejax.nn.functional._embedding import padding_row
 
 
-class Embedding(nnx.Module):
+class Embedding(Layer):
     """`functional.embedding` with a `weight [num_embeddings, embedding_dim]`.
 
     A call takes integer ids of any shape, and returns `[*ids.shape, embedding_dim]`.
@@ -22,7 +23,7 @@ class Embedding(nnx.Module):
         num_embeddings, embedding_dim: The number of ids, and the width of each one's row.
         padding_idx: An id whose row is zero and takes no gradient. It may count from the end.
         sparse: It changes nothing, because JAX's gradients are dense.
-        weight_attr: A JAX initializer. Default: Xavier uniform, as for `Linear`.
+        weight_attr: A `ParamAttr` or an initializer. Default: Xavier uniform, as for `Linear`.
         dtype: That of the table.
         rngs: For the initial table.
 
@@ -39,6 +40,7 @@ class Embedding(nnx.Module):
         *,
         sparse: bool = False,
         weight_attr: Attr = None,
+        name: str | None = None,
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
@@ -57,5 +59,5 @@ class Embedding(nnx.Module):
         if self.padding_idx is not None:
             self.weight[...] = self.weight[...].at[self.padding_idx].set(0)
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def forward(self, x: ArrayLike) -> jax.Array:
         return functional.embedding(x, self.weight[...], self.padding_idx)

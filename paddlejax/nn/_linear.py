@@ -9,20 +9,19 @@ from jax.typing import ArrayLike, DTypeLike
 from paddlejax._core.checks import check_count
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._parameters import Attr, parameter, required_weight, value_of
 
 
-class Linear(nnx.Module):
+class Linear(Layer):
     """`functional.linear` with a `weight [in, out]` and a `bias [out]`.
 
     A call takes `[..., in]` and returns `[..., out]`.
 
     Args:
         in_features, out_features: `in` and `out`.
-        weight_attr: A JAX initializer. Default: Xavier uniform, within `sqrt(6 / (in + out))`, from
-            Glorot and Bengio (2010), "Understanding the difficulty of training deep feedforward
-            neural networks".
-        bias_attr: A JAX initializer, or False for no bias. Default: zeros.
+        weight_attr: A `ParamAttr` or an initializer. Default: `initializer.XavierUniform`.
+        bias_attr: A `ParamAttr` or an initializer, or False for no bias. Default: zeros.
         dtype: That of the parameters.
         rngs: For the initial parameters.
 
@@ -36,6 +35,7 @@ class Linear(nnx.Module):
         out_features: int,
         weight_attr: Attr = None,
         bias_attr: Attr = None,
+        name: str | None = None,
         *,
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
@@ -53,5 +53,5 @@ class Linear(nnx.Module):
         )
         self.bias = parameter("bias", bias_attr, initializers.zeros, (out_features,), dtype, rngs)
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def forward(self, x: ArrayLike) -> jax.Array:
         return functional.linear(x, self.weight[...], value_of(self.bias))

@@ -13,11 +13,12 @@ from kernels_pallas._internal import GRU_CELL, LSTM_CELL, Cell
 from paddlejax._core.checks import check_choice, check_count, check_number
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._parameters import Attr, parameter, required_weight, uniform
 from paddlejax.nn.functional._rnn import flat_name, weight_shapes
 
 
-class _Recurrent(nnx.Module):
+class _Recurrent(Layer):
     _cell: ClassVar[Cell]
     _function: ClassVar[Callable[..., Any]]
 
@@ -34,13 +35,14 @@ class _Recurrent(nnx.Module):
         bias_ih_attr: Attr = None,
         bias_hh_attr: Attr = None,
         proj_size: int = 0,
+        name: str | None = None,
         *,
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs,
     ) -> None:
         self.input_size, self.hidden_size, self.num_layers = input_size, hidden_size, num_layers
-        for name in ("input_size", "hidden_size", "num_layers"):
-            check_count(name, getattr(self, name))
+        for size in ("input_size", "hidden_size", "num_layers"):
+            check_count(size, getattr(self, size))
         check_choice("direction", direction, ("forward", "bidirect", "bidirectional"))
         check_number("dropout", dropout, 0, 1)
         check_count("proj_size", proj_size, 0)
@@ -50,7 +52,6 @@ class _Recurrent(nnx.Module):
             )
         self.num_directions = 1 if direction == "forward" else 2
         self.time_major, self.dropout, self.proj_size = time_major, dropout, proj_size
-        self.deterministic = False  # The name that NNX's train() and eval() set.
         self.rngs = nnx.data(rngs["dropout"].fork() if dropout and num_layers > 1 else None)
 
         attrs = {
@@ -73,7 +74,7 @@ class _Recurrent(nnx.Module):
                     setattr(self, flat, value)
         self._aliases = tuple(aliases.items())
 
-    def __call__(
+    def forward(
         self,
         inputs: ArrayLike,
         initial_states: Any = None,
@@ -106,11 +107,6 @@ class _Recurrent(nnx.Module):
         """Paddle stores each parameter twice. This maps its second key to its name here."""
         return dict(self._aliases)
 
-    def set_view(self, deterministic: bool | None = None) -> None:
-        """The hook of `nnx.view`."""
-        if deterministic is not None:
-            self.deterministic = deterministic
-
 
 class LSTM(_Recurrent):
     """`functional.lstm`, with its parameters under Paddle's flat names, such as `weight_ih_l0`.
@@ -121,8 +117,8 @@ class LSTM(_Recurrent):
         direction: `"forward"`, or for both ways `"bidirect"` or `"bidirectional"`.
         time_major: The inputs and outputs are `[time, batch, ...]`.
         dropout: The rate between layers, in training.
-        weight_ih_attr, weight_hh_attr: JAX initializers. The second serves the projection too.
-            Default: uniform within `1 / sqrt(hidden_size)`.
+        weight_ih_attr, weight_hh_attr: `ParamAttr`s or initializers. The second serves the
+            projection too. Default: uniform within `1 / sqrt(hidden_size)`.
         bias_ih_attr, bias_hh_attr: The same, or False for no such bias.
         proj_size: If not 0, the width that each step's `h` is projected to, below `hidden_size`.
         dtype: That of the parameters.

@@ -13,6 +13,7 @@ from kernels_pallas import Packed24, pack_2_4, sparse_matmul, unpack_2_4
 from kernels_pallas._internal import is_2_4
 from paddlejax._core.checks import check_count
 from paddlejax._core.paths import AXES_TAG
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._linear import Linear
 from paddlejax.nn._parameters import value_of
 from paddlejax.nn.functional._linear import add_bias
@@ -21,13 +22,13 @@ Model = TypeVar("Model", bound=nnx.Module)
 _VALUES = "packed_v1.values"
 
 
-class _Arrays(nnx.Module):
+class _Arrays(Layer):
     def __init__(self, packed: Packed24) -> None:
         self.values = nnx.Param(packed.values, **{AXES_TAG: None})
         self.positions = nnx.Variable(packed.positions)
 
 
-class SparseLinear(nnx.Module):
+class SparseLinear(Layer):
     """`Linear` by `kernels_pallas.sparse_matmul`, with a 2:4 weight in little over half the bytes.
 
     It starts as zeros, for `io.set_state_dict` to fill. `pack_sparse` makes one of a pruned
@@ -64,7 +65,7 @@ class SparseLinear(nnx.Module):
         """A dense copy, `[in, out]`."""
         return unpack_2_4(self._packed())
 
-    def __call__(self, x: ArrayLike) -> jax.Array:
+    def forward(self, x: ArrayLike) -> jax.Array:
         return add_bias(sparse_matmul(x, self._packed()), value_of(self.bias))
 
     def _packed(self) -> Packed24:

@@ -3,8 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from flax import nnx
 from jax.typing import ArrayLike
+
+from paddlejax.nn._layer import Layer
 
 
 def frozen(option: Any) -> Any:
@@ -12,7 +13,7 @@ def frozen(option: Any) -> Any:
     return tuple(map(frozen, option)) if isinstance(option, list | tuple) else option
 
 
-class Stateless(nnx.Module):
+class Stateless(Layer):
     """Calls `function(x, **options)`. The options are attributes, and may be changed."""
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
@@ -20,5 +21,5 @@ class Stateless(nnx.Module):
         for name, value in options.items():
             setattr(self, name, frozen(value))
 
-    def __call__(self, x: ArrayLike) -> Any:
+    def forward(self, x: ArrayLike) -> Any:
         return self._function(x, **{name: getattr(self, name) for name in self._option_names})

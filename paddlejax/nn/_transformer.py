@@ -11,20 +11,15 @@ from jax.typing import ArrayLike, DTypeLike
 
 from kernels_pallas import Implementation
 from paddlejax._core.checks import check_choice, check_count
-from paddlejax.nn import functional
+from paddlejax.nn._activation import BY_NAME
 from paddlejax.nn._attention import MultiHeadAttention
 from paddlejax.nn._cache import KeyValueCache
 from paddlejax.nn._container import LayerList
 from paddlejax.nn._dropout import Dropout
+from paddlejax.nn._layer import Layer
 from paddlejax.nn._linear import Linear
 from paddlejax.nn._norm import LayerNorm
 from paddlejax.nn._parameters import Attr
-
-_ACTIVATIONS = {
-    name: function
-    for name, function in vars(functional).items()
-    if getattr(function, "__module__", None) == functional.relu.__module__
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,7 +30,7 @@ class _Initializers:
     biases: Sequence[Attr] = dataclasses.field(compare=False)
 
 
-class TransformerEncoderLayer(nnx.Module):
+class TransformerEncoderLayer(Layer):
     """Self-attention, then a feed-forward network, each with a residual and a layer norm.
 
     With `f` first `self_attn` and then `linear2(dropout(activation(linear1(x))))`, each half is
@@ -87,8 +82,8 @@ class TransformerEncoderLayer(nnx.Module):
         check_count("nhead", nhead)
         check_count("dim_feedforward", dim_feedforward)
         if not callable(activation):
-            check_choice("activation", activation, _ACTIVATIONS)
-            activation = _ACTIVATIONS[activation]
+            check_choice("activation", activation, BY_NAME)
+            activation = BY_NAME[activation]
         weight_attrs, bias_attrs = _pair("weight_attr", weight_attr), _pair("bias_attr", bias_attr)
 
         def linear(inputs: int, outputs: int) -> Linear:
@@ -116,7 +111,7 @@ class TransformerEncoderLayer(nnx.Module):
             for p in (dropout if act_dropout is None else act_dropout, dropout, dropout)
         )
 
-    def __call__(
+    def forward(
         self,
         src: ArrayLike,
         src_mask: ArrayLike | None = None,
@@ -173,7 +168,7 @@ class TransformerEncoderLayer(nnx.Module):
         return layer
 
 
-class TransformerEncoder(nnx.Module):
+class TransformerEncoder(Layer):
     """A stack of `TransformerEncoderLayer`s, under the keys `layers.0`, `layers.1` and so on.
 
     Args:
@@ -207,7 +202,7 @@ class TransformerEncoder(nnx.Module):
         self.layers, self.num_layers = LayerList([encoder_layer, *others]), num_layers
         self.norm = norm
 
-    def __call__(
+    def forward(
         self,
         src: ArrayLike,
         src_mask: ArrayLike | None = None,

@@ -7,7 +7,9 @@ from jax.typing import ArrayLike
 from paddlejax._core.checks import check_shape, widen
 
 
-def linear(x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None) -> jax.Array:
+def linear(
+    x: ArrayLike, weight: ArrayLike, bias: ArrayLike | None = None, name: str | None = None
+) -> jax.Array:
     """`x @ weight + bias`.
 
     Args:

@@ -22,6 +22,7 @@ from paddlejax._core.checks import (
 _Triple = tuple[jax.Array, jax.Array, jax.Array]
 _CHANNELS_FIRST = ("NC", "NCL", "NCHW", "NCDHW")
 _CHANNELS_LAST = ("NLC", "NHWC", "NDHWC")
+DATA_FORMATS = _CHANNELS_FIRST + _CHANNELS_LAST
 
 
 def batch_norm(
@@ -35,6 +36,7 @@ def batch_norm(
     epsilon: float = 1e-5,
     data_format: str = "NCHW",
     use_global_stats: bool | None = None,
+    name: str | None = None,
     *,
     residual: ArrayLike | None = None,
     activation: str | None = None,
@@ -113,13 +115,14 @@ def normalize(
     else:
         y, moments = kernels.batch_norm(source, norm, added, activation)
 
-    def moved(running: jax.Array, batch: jax.Array) -> jax.Array:
-        new = momentum * widen(running) + (1 - momentum) * batch
-        return new.astype(as_floating(running).dtype)
-
     if moments:
-        mean, variance = map(moved, (mean, variance), moments)
+        mean, variance = moved(mean, moments[0], momentum), moved(variance, moments[1], momentum)
     return jnp.moveaxis(y, -1, axis), mean, variance
+
+
+def moved(running: jax.Array, batch: jax.Array, momentum: Any) -> jax.Array:
+    new = momentum * widen(running) + (1 - momentum) * batch
+    return new.astype(as_floating(running).dtype)
 
 
 def layer_norm(
@@ -128,6 +131,7 @@ def layer_norm(
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     epsilon: float = 1e-5,
+    name: str | None = None,
 ) -> jax.Array:
     """Layer normalisation: standardise each example over its last axes.
 
@@ -192,6 +196,7 @@ def group_norm(
     weight: ArrayLike | None = None,
     bias: ArrayLike | None = None,
     data_format: str = "NCHW",
+    name: str | None = None,
 ) -> jax.Array:
     """Group normalisation: standardise each example over each run of channels, at all positions.
 
@@ -234,7 +239,7 @@ def group_norm(
 
 
 def channel_axis(data_format: str) -> int:
-    check_choice("data_format", data_format, _CHANNELS_FIRST + _CHANNELS_LAST)
+    check_choice("data_format", data_format, DATA_FORMATS)
     return 1 if data_format in _CHANNELS_FIRST else -1
 
 
