@@ -52,6 +52,7 @@ class Block:
 class Source:
     """What a program's files held that writing them again needs."""
 
+    name: str  # The files' own, without a suffix.
     suffix: str  # ".json" or ".pdmodel"
     version: int
     text: bytes = field(repr=False)
@@ -68,6 +69,8 @@ class Program:
     ops: tuple[Op, ...] = field(repr=False)
     outputs: tuple[Value, ...]
     source: Source | None = None
+    # The names of the parameters that the file marks as not trainable. Older files mark none.
+    buffers: frozenset[str] = frozenset()
 
 
 def values_in(slots: Iterable[Slot]) -> Iterator[Value]:

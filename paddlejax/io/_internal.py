@@ -7,6 +7,7 @@ from paddlejax.io._array_files import read as read_arrays
 from paddlejax.io._checkpoints.files import MANIFEST as CHECKPOINT_MANIFEST
 from paddlejax.io._checkpoints.files import remove as remove_checkpoint
 from paddlejax.io._checkpoints.files import steps_in as checkpoint_steps
+from paddlejax.io._paddle import recognise
 from paddlejax.io._traced.limits import at_most
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "is_safetensors",
     "read_arrays",
     "read_safetensors",
+    "recognise",
     "remove_checkpoint",
     "write_safetensors",
 ]
