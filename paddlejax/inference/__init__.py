@@ -1,0 +1,5 @@
+"""Run, fine-tune and prune the models that Paddle exports for inference, without Paddle."""
+
+from paddlejax.inference._model import Model, load, save
+
+__all__ = ["Model", "load", "save"]

@@ -1,0 +1,13 @@
+"""Every op that we run, a theme a file. Importing them fills `table.TABLE`."""
+
+from paddlejax.inference._ops import (  # noqa: F401
+    activations,
+    constants,
+    elementwise,
+    images,
+    indexing,
+    layers,
+    reductions,
+    shapes,
+    suppression,
+)
