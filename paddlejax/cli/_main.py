@@ -153,7 +153,8 @@ def _prune(arguments: argparse.Namespace) -> None:
 def _inspect(arguments: argparse.Namespace) -> None:
     from paddlejax.cli import _files
 
-    for line in _files.inspect(arguments.file, *arguments.sparsity):
+    shown = {"ops": arguments.ops, "weights": arguments.weights}
+    for line in _files.inspect(arguments.file, *arguments.sparsity, **shown):
         print(line)
 
 

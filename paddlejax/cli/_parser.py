@@ -56,8 +56,16 @@ def build() -> argparse.ArgumentParser:
         ("train", "train a ResNet dense, then prune, fine-tune and average it", _train),
         ("predict", "print the class that a trained model gives each image", _predict),
         ("prune", "prune a language model to 2:4, calibrated on a text", _prune),
-        ("inspect", "list the arrays in a .pdparams, .pdopt, .safetensors or .npz", _inspect),
-        ("convert", "convert between .pdparams, .safetensors and .npz", _convert),
+        (
+            "inspect",
+            "describe a .pdparams, .pdopt, .safetensors, .npz or inference model",
+            _inspect,
+        ),
+        (
+            "convert",
+            "write a checkpoint's or model's weights as .pdparams, .safetensors or .npz",
+            _convert,
+        ),
     ):
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         add_arguments(command.add_argument)
@@ -230,6 +238,8 @@ def _inspect(add: Callable[..., object]) -> None:
         metavar="N:M",
         help="the pattern to check each weight for (default: 2:4)",
     )
+    add("--ops", action="store_true", help="also list a program's ops, with their values' names")
+    add("--weights", action="store_true", help="also list a program's weights")
 
 
 def _convert(add: Callable[..., object]) -> None:

@@ -54,7 +54,7 @@ class Source:
 
     name: str  # The files' own, without a suffix.
     suffix: str  # ".json" or ".pdmodel"
-    version: int
+    format: str  # Such as "PIR JSON, version 4".
     text: bytes = field(repr=False)
     # Weights of 64 bits as they were read, since JAX rounds them to 32.
     wide_weights: Mapping[str, np.ndarray] = field(default_factory=dict, repr=False)

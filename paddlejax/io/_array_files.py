@@ -2,7 +2,7 @@
 
 import logging
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ def flatten(content: Any) -> dict[str, Any]:
     return flat
 
 
-def convert(source: Path, target: Path) -> int:
+def convert(source: Path, target: Path, read: Callable[[Path], Any] = read) -> int:
     """Write `source` in the format of `target`'s extension, and return the number of arrays."""
     suffix = target.suffix.lower()
     if suffix not in (*_PADDLE_SUFFIXES, ".safetensors", ".npz"):

@@ -17,10 +17,11 @@ _STATE_SLOTS = ("MeanOut", "VarianceOut", "DropoutState")
 _CONTROL_FLOW = ("while", "conditional_block", "conditional_block_infer")
 
 
-def read(data: bytes) -> tuple[Program, int]:
-    """The program, and the version of the Paddle that wrote it."""
+def read(data: bytes) -> tuple[Program, str]:
+    """The program, and its format in words."""
     blocks, version = descriptions.decode(data)
-    return _Reader(blocks).program(), version
+    writer = f", by Paddle {descriptions.paddle_version(version)}" if version else ""
+    return _Reader(blocks).program(), f"legacy protobuf{writer}"
 
 
 class _Reader(Builder):
@@ -85,11 +86,12 @@ class _Reader(Builder):
 
     def _translate(self, op: OpDesc) -> None:
         if op.type not in RULES:
-            return self._unknown(op, "legacy")
+            self._unknown(op, "legacy")
+            return
         try:
             RULES[op.type](LegacyOp(op, self, self._read, self._declared))
         except Unsupported as why:
-            return self._unknown(op, f"legacy, with {why}")
+            self._unknown(op, f"legacy, with {why}")
         except (TypeError, ValueError, IndexError, AttributeError) as error:
             raise damaged(f"a {op.type} op has an attribute of the wrong form") from error
         for slot, names in op.outputs.items():

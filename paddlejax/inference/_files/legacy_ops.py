@@ -228,7 +228,7 @@ _NMS = "score_threshold nms_top_k keep_top_k normalized background_label"
 _BATCH_NORM = rule(
     "batch_norm",
     *("X", "Mean", "Variance", "Scale", "Bias"),
-    out="Y",
+    out="Y - -",  # The moved statistics, which only training keeps.
     keep="is_test momentum epsilon use_global_stats trainable_statistics",
     data_format="data_layout",
 )
@@ -241,9 +241,8 @@ RULES: dict[str, Rule] = {
     **{f"reduce_{name}": _reduction(name) for name in ("prod", "sum")},
     **{f"{name}_v2": rule(name, "X") for name in ("isfinite", "isinf", "isnan")},
     **{
-        f"{method}_interp{version}": _interpolation(f"{method}_interp")
+        f"{method}_interp_v2": _interpolation(f"{method}_interp")
         for method in ("nearest", "linear", "bilinear", "bicubic", "trilinear")
-        for version in ("_v2",)
     },
     **{
         name: rule(name, "Input", "Filter", out="Output", keep=_CONVOLUTION)

@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 from paddlejax._core.checks import listing
+from paddlejax.io._internal import recognise
 
 PROGRAM_SUFFIXES = (".json", ".pdmodel")  # Paddle also prefers the first.
 WEIGHTS_SUFFIX = ".pdiparams"
@@ -43,12 +44,22 @@ def program_file(path: Path) -> Path:
 
 
 def is_model(path: Path) -> bool:
-    """Whether a path is meant as an inference model, going by names alone."""
+    """Whether a path is meant as an inference model, be that sound or not."""
     if path.is_dir():
-        return any(map(is_model, _programs_in(path))) or any(path.glob(f"*{WEIGHTS_SUFFIX}"))
-    if path.exists():
-        return prefix_of(path) != path and (path.suffix != ".json" or _is_pir(path))
-    return bool(_programs_at(path))
+        weights = any(path.glob(f"*{WEIGHTS_SUFFIX}"))
+        return weights or bool(_programs_in(path)) or (path / "__model__").exists()
+    if not path.is_file():
+        return weights_file(path).exists() or any(map(is_model, _programs_at(path)))
+    with path.open("rb") as file:
+        head = recognise.head(file)
+    if path.name.endswith(f"{WEIGHTS_SUFFIX}.info") or recognise.starts_like(
+        recognise.PROGRAM, head
+    ):
+        return True
+    checkpoint = b"|".join((recognise.PICKLE, recognise.SAFETENSORS, recognise.NPZ))
+    is_named = path.suffix in (".pdmodel", WEIGHTS_SUFFIX)
+    is_named = is_named or (path.suffix == ".json" and _is_pir(path, or_paired=True))
+    return is_named and not recognise.starts_like(checkpoint, head)
 
 
 def prefix_of(path: Path) -> Path:

@@ -54,8 +54,8 @@ _OVERWRITING["1.assign_out_"] = ("assign", 1)
 _KEEP_THEIR_INPUT = {"1.batch_norm_", "1.sync_batch_norm_", "1.rnn_"}
 
 
-def read(data: bytes) -> tuple[Program, int]:
-    """The program, and the version of its format."""
+def read(data: bytes) -> tuple[Program, str]:
+    """The program, and its format in words."""
     if data.count(b",") + data.count(b"[") + data.count(b"{") > MAX_ITEMS:
         raise over_limit("JSON items", MAX_ITEMS)
     try:
@@ -75,7 +75,9 @@ def read(data: bytes) -> tuple[Program, int]:
             f" {LAST_VERSION} are known. Upgrade paddlejax, or export it with Paddle 3.3."
         )
     try:
-        return _Reader().program(_block(root["program"]["regions"][0])), version
+        return _Reader().program(
+            _block(root["program"]["regions"][0])
+        ), f"PIR JSON, version {version}"
     except KeyError as error:
         raise damaged(f"an entry lacks {quoted(error.args[0])}") from error
     except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:

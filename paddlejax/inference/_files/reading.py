@@ -69,7 +69,7 @@ def read_program(path: str | os.PathLike[str]) -> Program:
         data = stream.read()
         is_legacy = recognise.starts_like(rb"\n.{1,5}\x08", head) or not head.strip(b"\n")
         is_legacy = is_legacy or not recognise.starts_like(_JSON, head)
-        program, version = (legacy if is_legacy else pir).read(data)
+        program, described = (legacy if is_legacy else pir).read(data)
         if not program.outputs:
             raise Refused("has no outputs, so it is not a program that was saved for inference.")
         for parameter in program.parameters:
@@ -77,7 +77,7 @@ def read_program(path: str | os.PathLike[str]) -> Program:
                 raise damaged(f"the weight {quoted(parameter.name)} has no known dtype and shape")
     suffix = ".pdmodel" if is_legacy else ".json"
     return dataclasses.replace(
-        program, source=Source(pair.prefix_of(file).name, suffix, version, data)
+        program, source=Source(pair.prefix_of(file).name, suffix, described, data)
     )
 
 

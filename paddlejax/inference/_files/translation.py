@@ -111,15 +111,18 @@ class LegacyOp:
         return result
 
     def finish(self, name: str, operands: Iterable[Slot], out: str, /, **attributes: Any) -> None:
-        """Emit the op that assigns to the slots in `out`. `Out*` is a list, and `-` is absent."""
+        """Emit the op that assigns to the slots in `out`.
+
+        `Out*` is a list, and `-` is a result of PIR's that no variable takes.
+        """
         operands = tuple(operands)
         self._check_all_read()
         results: list[Slot] = []
         assigned = {}
         for slot in out.split():
             variables = self._description.outputs.get(slot.removesuffix("*"), ())
-            values = tuple(map(self._new_value, variables))
-            assigned.update(zip(variables, values, strict=True))
+            values = tuple(map(self._new_value, [name] if slot == "-" else variables))
+            assigned.update(zip(variables, values, strict=False))
             results.append(values if slot.endswith("*") else values[0] if values else None)
         self._builder.emit(name, operands, results, attributes)
         self._builder.variables.update(assigned.items())

@@ -36,9 +36,8 @@ def write(program: Program, weights: Mapping[str, Any], path: str | os.PathLike[
         draft.write_bytes(source.text)
         if program.parameters or pair.weights_file(target).exists():
             arrays = (_stored(value, weights[value.name], source) for value in program.parameters)
-            with replacing(pair.weights_file(target)) as weights_draft:
-                with weights_draft.open("wb") as file:
-                    pdiparams.write(file, arrays)
+            with replacing(pair.weights_file(target)) as second, second.open("wb") as file:
+                pdiparams.write(file, arrays)
     return target
 
 
