@@ -50,6 +50,7 @@ if TYPE_CHECKING:
         ExpTransform,
         PowerTransform,
         SigmoidTransform,
+        SoftplusTransform,
         TanhTransform,
     )
     from paddlejax.distribution._transforms.transformed import TransformedDistribution
@@ -91,6 +92,7 @@ __all__ = [
     "ReshapeTransform",
     "SigmoidTransform",
     "SoftmaxTransform",
+    "SoftplusTransform",
     "StackTransform",
     "StickBreakingTransform",
     "StudentT",
@@ -135,6 +137,7 @@ _NAMES_BY_MODULE = {
         "ExpTransform",
         "PowerTransform",
         "SigmoidTransform",
+        "SoftplusTransform",
         "TanhTransform",
     ],
     "_transforms.transformed": ["TransformedDistribution"],
