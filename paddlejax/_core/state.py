@@ -17,7 +17,7 @@ _GROUP = 32
 _RESTORE_HINT = "A checkpoint must be restored with a target, such as the result of init(params)."
 
 
-def full_like(leaf: ArrayLike, value: float, dtype: DTypeLike) -> jax.Array:
+def full_like(leaf: ArrayLike, value: ArrayLike, dtype: DTypeLike) -> jax.Array:
     """A constant that is sharded like `leaf`, which `jnp.full_like` is not under `jit`."""
     return jnp.where(False, jnp.asarray(leaf, dtype), jnp.asarray(value, dtype))
 
@@ -36,7 +36,9 @@ def check_state(state: Any, kind: type) -> None:
         )
 
 
-def find_states(opt_state: PyTree, kind: type[State], maker: str | None = None) -> list[State]:
+def find_states(
+    opt_state: PyTree, kind: type[State] | tuple[type[State], ...], maker: str | None = None
+) -> list[State]:
     """Every state of this type, inside any chain or wrapper. Name its `maker` to require one."""
     nodes = jax.tree.leaves(opt_state, is_leaf=lambda node: isinstance(node, kind))
     states = [node for node in nodes if isinstance(node, kind)]

@@ -10,6 +10,7 @@ from paddlejax._core.checks import listing
 from paddlejax._core.paths import PyTree, with_leaves
 from paddlejax._core.state import find_states, required_params
 from paddlejax.asp import SparsifyState, get_masks
+from paddlejax.optimizer._ema import EmaState, moving_means
 from paddlejax.optimizer._model_average import ModelAverageState, window_means
 
 if TYPE_CHECKING:
@@ -19,7 +20,7 @@ Model = TypeVar("Model", bound="nnx.Module")
 
 
 def averaged_params(opt_state: optax.OptState, params: PyTree) -> PyTree:
-    """`params` with each leaf that a `model_average` in `opt_state` tracks replaced by its mean.
+    """`params` with each leaf that a `model_average` or an `ema` tracks replaced by its mean.
 
     The masks of a `sparsify` in the same state are applied, so a window that began before pruning
     still gives sparse weights. Before the first update the result equals `params`.
@@ -32,11 +33,11 @@ def averaged_params(opt_state: optax.OptState, params: PyTree) -> PyTree:
     2.5
     """
     means: dict[str, jax.Array] = {}
-    for state in find_states(opt_state, ModelAverageState, "model_average"):
-        found = window_means(state, params)
+    for state in find_states(opt_state, (ModelAverageState, EmaState), "model_average or ema"):
+        found = (moving_means if isinstance(state, EmaState) else window_means)(state, params)
         if twice := sorted(found.keys() & means.keys()):
             raise ValueError(
-                f"More than one model_average tracks {listing(twice)}."
+                f"More than one model_average or ema tracks {listing(twice)}."
                 " Pass only the part of the state that holds the one you want."
             )
         means |= found
@@ -55,8 +56,8 @@ def averaged_model(
 
     Args:
         model: The model in training.
-        optimizer: Its `nnx.Optimizer`, whose transformation holds a `model_average`.
-        batch_stats_state: The state of a second `model_average`, over
+        optimizer: Its `nnx.Optimizer`, whose transformation holds a `model_average` or an `ema`.
+        batch_stats_state: The state of a second one of those, over
             `nnx.state(model, nnx.BatchStat)`. Without it the copy keeps the latest statistics.
 
     Returns:

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
+from paddlejax._core.attributes import trained_leaves
 from paddlejax._core.checks import is_inexact, widen
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
 from paddlejax._core.state import check_state, required_params
@@ -35,7 +36,7 @@ def master_weights(tx: optax.GradientTransformation) -> optax.GradientTransforma
         update = round(master) - param
 
     The first line lets a parameter that was edited outside replace its master. Float32 and float64
-    parameters are their own masters.
+    parameters are their own masters, and frozen ones need none.
 
     Args:
         tx: The whole optimizer, since this goes outermost.
@@ -56,7 +57,7 @@ def master_weights(tx: optax.GradientTransformation) -> optax.GradientTransforma
     inner = optax.with_extra_args_support(tx)
 
     def init(params: PyTree) -> MasterWeightsState:
-        masters = _widened_leaves(params)
+        masters = _widened(trained_leaves(params))
         return MasterWeightsState(
             only_leaves(params, masters), inner.init(with_leaves(params, masters))
         )
@@ -72,7 +73,7 @@ def master_weights(tx: optax.GradientTransformation) -> optax.GradientTransforma
             masters[path] = jnp.where(_round(master, weight.dtype) == weight, master, widen(weight))
 
         updates, inner_state = inner.update(
-            with_leaves(grads, _widened_leaves(grads)),
+            with_leaves(grads, _widened(leaves_by_path(grads))),
             state.inner_state,
             with_leaves(params, masters),
             **extra_args,
@@ -89,10 +90,10 @@ def master_weights(tx: optax.GradientTransformation) -> optax.GradientTransforma
     return optax.GradientTransformationExtraArgs(init, update)
 
 
-def _widened_leaves(tree: PyTree) -> dict[str, jax.Array]:
+def _widened(leaves: dict[str, Any]) -> dict[str, jax.Array]:
     return {
         path: widen(leaf)
-        for path, leaf in leaves_by_path(tree).items()
+        for path, leaf in leaves.items()
         if is_inexact(leaf) and jnp.result_type(leaf).itemsize < 4
     }
 

@@ -7,7 +7,8 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from paddlejax._core.checks import check_number, concrete, is_inexact, working_dtype
+from paddlejax._core.attributes import ORDINARY, attributes_by_path, trained_leaves
+from paddlejax._core.checks import check_number, concrete, working_dtype
 from paddlejax._core.globs import Selector, check_selector, select, warn_about_ties
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
 from paddlejax._core.state import (
@@ -67,7 +68,8 @@ def model_average(
         max(min_average_window, min(max_average_window, trunc(num_updates * average_window_rate)))
 
     Put this last in a chain, and read the mean with `averaged_params`. `update(None, state, tree)`
-    averages any tree, such as batch-norm statistics. Integer leaves are never averaged.
+    averages any tree, such as batch-norm statistics. Integer leaves are never averaged, and nor are
+    parameters whose `ParamAttr` turns off `do_model_average` or `trainable`.
 
     Args:
         average_window_rate: A window's length as a share of all steps so far.
@@ -98,13 +100,7 @@ def model_average(
         )
 
     def init(params: PyTree) -> ModelAverageState:
-        chosen = select("mask", mask, params)
-        warn_about_ties("mask", mask, params)
-        leaves = {
-            path: leaf
-            for path, leaf in leaves_by_path(params).items()
-            if is_inexact(leaf) and chosen.get(path, True)
-        }
+        leaves = averaged_leaves(params, mask)
 
         def zeros() -> PyTree:
             sums = {path: full_like(leaf, 0, working_dtype(leaf)) for path, leaf in leaves.items()}
@@ -147,6 +143,17 @@ def model_average(
         )
 
     return optax.with_extra_args_support(optax.GradientTransformation(init, update))
+
+
+def averaged_leaves(params: PyTree, mask: Selector) -> _Leaves:
+    """The leaves that are trained, and that neither `mask` nor `do_model_average` leaves out."""
+    chosen, attributes = select("mask", mask, params), attributes_by_path(params)
+    warn_about_ties("mask", mask, params)
+    return {
+        path: leaf
+        for path, leaf in trained_leaves(params).items()
+        if chosen.get(path, True) and attributes.get(path, ORDINARY).do_model_average
+    }
 
 
 def window_means(state: ModelAverageState, params: PyTree) -> _Leaves:
