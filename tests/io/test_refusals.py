@@ -64,7 +64,7 @@ def test_a_foreign_file_is_named(tmp_path, content, message):
     "name", ["", "old", "old.pdmodel", "old.pdiparams", "old.pdiparams.info", "new.json"]
 )
 def test_an_inference_model_is_named(recorded, name):
-    with pytest.raises(ValueError, match="inference model"):
+    with pytest.raises(ValueError, match=r"inference model.*paddlejax\.inference\.load"):
         io.load(recorded / name)
 
 

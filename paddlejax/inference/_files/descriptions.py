@@ -16,7 +16,7 @@ from paddlejax.inference._files.protobuf import Decoder, one, text
 
 LAST_MAJOR_VERSION = 3
 
-_DENSE_TENSOR = 7
+_DENSE_TENSOR, _TENSOR_ARRAY = 7, 13
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class VarDesc:
     shape: tuple[int | None, ...] | None = None
     is_persistable: bool = False
     is_trainable: bool = False
+    is_array: bool = False
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ class _ProgramDecoder(Decoder):
         fields = self.fields(data)
         name, kind = text(one(fields, 1, bytes)), self.fields(one(fields, 2, bytes))
         if one(kind, 1, int) != _DENSE_TENSOR or not kind[3]:
-            return name, VarDesc()
+            return name, VarDesc(is_array=one(kind, 1, int) == _TENSOR_ARRAY)
         tensor = self.fields(one(self.fields(one(kind, 3, bytes)), 1, bytes))
         dtype, shape = DTYPE_BY_CODE.get(one(tensor, 1, int)), declared_shape(tensor[2])
         persistable, parameter, stop_gradient = (bool(one(fields, n, int, 0)) for n in (3, 5, 6))

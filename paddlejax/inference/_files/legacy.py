@@ -39,7 +39,7 @@ class _Reader(Builder):
         buffers = frozenset(name for name in stored if not variables[name].is_trainable)
         if len(buffers) == len(stored):  # Older files have no such marks.
             buffers = frozenset()
-        self._block(self._blocks[0].ops)
+        self._block(self._blocks[0])
         inputs, outputs = ([ends[col] for col in sorted(ends)] for ends in self._ends.values())
         return Program(tuple(inputs), parameters, tuple(self.ops), tuple(outputs), buffers=buffers)
 
@@ -53,7 +53,11 @@ class _Reader(Builder):
             self.emit(self._unfollowed[variable], [], [self._assign(variable)])
         return self.tensor(variable)
 
-    def _block(self, ops: Sequence[OpDesc]) -> None:
+    def _block(self, block: BlockDesc) -> None:
+        for name, declared in block.variables.items():
+            if declared.is_array:  # It starts empty, with no op to make it.
+                self.emit("create_array", [], [self._assign(name)])
+        ops = block.ops
         choices = defaultdict(list)  # By the variable of a true branch, those of the false one.
         for op in ops:
             if op.type == "select_input" and len(op.inputs.get("X", ())) == 2:
@@ -167,7 +171,7 @@ class _Reader(Builder):
             raise damaged("two ops share a block")
         self._entered.add(op.attributes["sub_block"])
         self._declared = self._declared.new_child(block.variables)
-        self._block(block.ops)
+        self._block(block)
         self._declared = self._declared.parents
         for name in self.variables.maps[0]:
             self._unfollowed[str(name)] = f"{op.type} (legacy, with a result that may be unset)"

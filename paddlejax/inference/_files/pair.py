@@ -91,4 +91,4 @@ def _is_pir(path: Path, or_paired: bool = False) -> bool:
     if or_paired and weights_file(path).exists():
         return True
     with path.open("rb") as file:
-        return b'"base_code"' in file.read(1024)
+        return b'"base_code"' in recognise.head(file).replace(b"\0", b"")  # Also in UTF-16.

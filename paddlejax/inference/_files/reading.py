@@ -18,11 +18,14 @@ _PICKLE = (
     "is a pickle, such as paddle.save writes, and not part of an inference model. Open it with"
     " paddlejax.io.load."
 )
-_JSON = rb"(\xef\xbb\xbf)?\s*\{\s*(\"|\}|\Z)|(\xff\xfe)?\{\0"
+# A protobuf's first bytes can be a newline and a brace, so it is tried first.
+_PROTOBUF = rb"\n(.{1,5}\x08|.{0,5}\Z)"
+_JSON = rb"(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?[\s\0]*\{"
 _NOT_A_PROGRAM = {
     recognise.RAW_TENSORS: f"holds weights, where the program should be. {_SWAPPED}",
     recognise.PICKLE: _PICKLE,
-    _JSON + rb"|\n.{1,5}\x08|\n.{0,5}\Z": None,
+    _PROTOBUF: None,
+    _JSON: None,
     **recognise.COMMON_MISTAKES,
     rb"": "is not a Paddle program, which is JSON or a protobuf.",
 }
@@ -67,8 +70,7 @@ def read_program(path: str | os.PathLike[str]) -> Program:
         if file.stat().st_size > MAX_PROGRAM_BYTES:
             raise Refused(f"is over {MAX_PROGRAM_BYTES >> 20} MiB, which is a program's limit.")
         data = stream.read()
-        is_legacy = recognise.starts_like(rb"\n.{1,5}\x08", head) or not head.strip(b"\n")
-        is_legacy = is_legacy or not recognise.starts_like(_JSON, head)
+        is_legacy = recognise.starts_like(_PROTOBUF, head)
         program, described = (legacy if is_legacy else pir).read(data)
         if not program.outputs:
             raise Refused("has no outputs, so it is not a program that was saved for inference.")

@@ -15,7 +15,8 @@ _HINTS = frozenset(
     """
     cudnn_exhaustive_search exhaustive_search force_cpu force_fp32_output fuse_alpha fuse_beta
     fuse_brelu_threshold grad_inplace in_dtype infer_flags inplace is_sparse is_test
-    mkldnn_data_type onednn_data_type out_threshold place_type skip_eager_deletion_vars skip_quant
+    mkldnn_data_type onednn_data_type out_threshold overwrite place_type remote_prefetch
+    skip_eager_deletion_vars skip_quant
     struct_name use_addto use_cudnn use_mkldnn use_onednn with_quant_attr workspace_size_MB
     """.split()  # noqa: SIM905
 )
@@ -63,6 +64,14 @@ class LegacyOp:
         if value is None or value.shape is None:
             raise Unsupported(f"no declared shape for {slot}")
         return len(value.shape)
+
+    def declared(self, slot: str) -> VarDesc:
+        """The variable in an input or output slot."""
+        return self._declared.get(self._variable(slot), VarDesc())
+
+    def overwritten(self, slot: str) -> Value:
+        """What an output slot holds before the op."""
+        return self.tensor(self._variable(slot))
 
     def tensor(self, name: str) -> Value:
         if not isinstance(value := self._read(name), Value):
@@ -131,12 +140,14 @@ class LegacyOp:
         self, name: str, operands: Iterable[Slot], out: str, /, **attributes: Any
     ) -> None:
         """Before Paddle 2.5 no tensor had rank 0, and these ops gave the shape [1] for it."""
-        variable = self._description.outputs.get(out, [""])[0]
-        if self._declared.get(variable, VarDesc()).shape == (1,):
+        if self.declared(out).shape == (1,):
             result = self.step(name, *operands, **attributes)
             self.finish("reshape", [result, self.constant((1,))], out)
         else:
             self.finish(name, operands, out, **attributes)
+
+    def _variable(self, slot: str) -> str:
+        return (self._description.inputs | self._description.outputs).get(slot, [""])[0]
 
     def _new_value(self, variable: str) -> Value:
         declared = self._declared.get(variable, VarDesc())
