@@ -1,8 +1,8 @@
-"""Pooling layers."""
+"""Layers that pool images."""
 
 from paddlejax.nn import functional
 from paddlejax.nn._stateless import Stateless
-from paddlejax.nn.functional._pool import OutputSize
+from paddlejax.nn.functional._pooling import OutputSize
 from paddlejax.nn.functional._windows import Padding, Size
 
 
@@ -29,6 +29,7 @@ class MaxPool2D(Stateless):
         return_mask: bool = False,
         ceil_mode: bool = False,
         data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__(
             functional.max_pool2d,
@@ -66,6 +67,7 @@ class AvgPool2D(Stateless):
         exclusive: bool = True,
         divisor_override: float | None = None,
         data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__(
             functional.avg_pool2d,
@@ -82,12 +84,18 @@ class AvgPool2D(Stateless):
 class AdaptiveAvgPool2D(Stateless):
     """`functional.adaptive_avg_pool2d` as a layer, which pools any image to `output_size`.
 
+    Args:
+        output_size: An integer, or `[rows, columns]`, in which None keeps the input's side.
+        data_format: `"NCHW"` or `"NHWC"`.
+
     >>> import jax.numpy as jnp
     >>> AdaptiveAvgPool2D(1)(jnp.arange(4.0).reshape(1, 1, 2, 2)).tolist()
     [[[[1.5]]]]
     """
 
-    def __init__(self, output_size: OutputSize, data_format: str = "NCHW") -> None:
+    def __init__(
+        self, output_size: OutputSize, data_format: str = "NCHW", name: str | None = None
+    ) -> None:
         super().__init__(
             functional.adaptive_avg_pool2d, output_size=output_size, data_format=data_format
         )
@@ -109,7 +117,11 @@ class AdaptiveMaxPool2D(Stateless):
     """
 
     def __init__(
-        self, output_size: OutputSize, return_mask: bool = False, data_format: str = "NCHW"
+        self,
+        output_size: OutputSize,
+        return_mask: bool = False,
+        data_format: str = "NCHW",
+        name: str | None = None,
     ) -> None:
         super().__init__(
             functional.adaptive_max_pool2d,

@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from kernels_pallas._internal import Windows
-from paddlejax.nn.functional import _conv, _conv_transpose, _pool
+from paddlejax import nn
+from paddlejax.nn import functional as F
+from paddlejax.nn.functional import _conv, _conv_transpose, _pooling
 from paddlejax.nn.functional._windows import Layout
 from tests.support import sliding
 from tests.support.helpers import normal
@@ -98,8 +100,8 @@ def test_max_and_average_pooling(layout, ceil_mode):
 
     @jax.jit
     def run(x):
-        means = [_pool.avg_pool(layout, x, *options, ceil_mode, e, None) for e in (True, False)]
-        return *_pool.max_pool(layout, x, *options, True, ceil_mode), *means
+        means = [_pooling.avg_pool(layout, x, *options, ceil_mode, e, None) for e in (True, False)]
+        return *_pooling.max_pool(layout, x, *options, True, ceil_mode), *means
 
     patches = sliding.patches(x, whole, np.nan)
     pixels = np.broadcast_to(sliding.pixels(whole)[..., None], patches.shape)
@@ -127,8 +129,38 @@ def test_adaptive_pooling(layout):
 
     @jax.jit
     def run(x):
-        means = _pool.adaptive_avg_pool(layout, x, asked)
-        return means, *_pool.adaptive_max_pool(layout, x, asked, True)
+        means = _pooling.adaptive_avg_pool(layout, x, asked)
+        return means, *_pooling.adaptive_max_pool(layout, x, asked, True)
 
     for found, exact in zip(run(arranged(layout, x)), expected, strict=True):
         np.testing.assert_allclose(found, arranged(layout, exact), atol=1e-6)
+
+
+def test_unpooling_overlapping_windows_keeps_each_maximum_once(layout):
+    rank, options = layout.rank, {"data_format": layout.data_format}
+    windows = Windows.square(IMAGE[:rank], 3, 2)
+    x = normal(2, *windows.image, 3)
+    pool = getattr(nn, f"MaxPool{rank}D")(3, 2, return_mask=True, **options)
+    unpool = getattr(nn, f"MaxUnPool{rank}D")(3, 2, **options)
+
+    @jax.jit
+    def run(x):
+        kept, pull_back = jax.vjp(lambda x: unpool(*pool(x), output_size=x.shape), x)
+        return kept, *pull_back(np.ones(x.shape, x.dtype))
+
+    patches = sliding.patches(x, windows)
+    is_kept = sliding.scattered(patches == patches.max(-2, keepdims=True), windows) > 0
+    for found, exact in zip(run(arranged(layout, x)), (x * is_kept, is_kept), strict=True):
+        np.testing.assert_array_equal(found, arranged(layout, exact))
+
+
+def test_unpooling_names_mistakes():
+    x, indices = normal(1, 1, 2, 2), np.zeros((1, 1, 2, 2), int)
+    for change, message in [
+        ({"indices": indices[0]}, "indices must have shape"),
+        ({"indices": x}, "indices must hold integers"),
+        ({"output_size": [4, 6]}, r"must differ from \[4, 4\] by less than the stride"),
+        ({"padding": "SAME"}, "padding as numbers"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=message):
+            F.max_unpool2d(**{"x": x, "indices": indices, "kernel_size": 2} | change)

@@ -18,6 +18,7 @@ def conv1d(
     dilation: Size = 1,
     groups: int = 1,
     data_format: str = "NCL",
+    name: str | None = None,
 ) -> jax.Array:
     """Cross-correlate sequences with `weight`: `conv2d` with one spatial axis.
 
@@ -52,6 +53,7 @@ def conv2d(
     dilation: Size = 1,
     groups: int = 1,
     data_format: str = "NCHW",
+    name: str | None = None,
 ) -> jax.Array:
     """Cross-correlate images with `weight`. For pixel `i` and kernel position `j`, both pairs:
 
@@ -80,6 +82,39 @@ def conv2d(
     (1, 16, 4, 4)
     """
     layout = Layout(2, data_format)
+    y = convolution(layout, x, weight, bias, stride, padding, dilation, groups).output()
+    return layout.from_channels_last(y)
+
+
+def conv3d(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    dilation: Size = 1,
+    groups: int = 1,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> jax.Array:
+    """Cross-correlate volumes with `weight`: `conv2d` with three spatial axes.
+
+    Args:
+        x: `[batch, in, depth, height, width]`, or with the channels last for `"NDHWC"`.
+        weight: `[out, in / groups, kd, kh, kw]`, in either `data_format`.
+        bias: `[out]`, or None.
+        stride, dilation, groups: As for `conv2d`.
+        padding: `"SAME"`, `"VALID"`, an integer, `[depth, height, width]`, `[front, back, top,
+            bottom, left, right]`, or a `[before, after]` pair for each of the five axes.
+        data_format: `"NCDHW"` or `"NDHWC"`.
+
+    Returns:
+        `[batch, out, new depth, new height, new width]` in `data_format`.
+
+    >>> conv3d(jnp.ones((1, 1, 2, 2, 2)), jnp.ones((1, 1, 2, 2, 2))).tolist()
+    [[[[[8.0]]]]]
+    """
+    layout = Layout(3, data_format)
     y = convolution(layout, x, weight, bias, stride, padding, dilation, groups).output()
     return layout.from_channels_last(y)
 

@@ -13,6 +13,41 @@ from paddlejax.nn.functional._linear import add_bias
 from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 
+def conv1d_transpose(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+    output_size: Size | None = None,
+    data_format: str = "NCL",
+    name: str | None = None,
+) -> jax.Array:
+    """The transpose of `conv1d`: `conv2d_transpose` with one spatial axis.
+
+    As in Paddle, `groups` comes before `dilation` here, and after it there.
+
+    Args:
+        x: `[batch, in, length]`, or with the channels last for `"NLC"`.
+        weight: `[in, out / groups, k]`, in either `data_format`.
+        bias: `[out]`, or None.
+        stride, padding, groups, dilation: Those of the `conv1d` that is transposed.
+        output_padding, output_size: As for `conv2d_transpose`.
+        data_format: `"NCL"` or `"NLC"`.
+
+    Returns:
+        `[batch, out, new length]` in `data_format`.
+
+    >>> conv1d_transpose(jnp.array([[[1.0, 2.0]]]), jnp.ones((1, 1, 3)), stride=2).tolist()
+    [[[1.0, 1.0, 3.0, 2.0, 2.0]]]
+    """
+    options = stride, padding, output_padding, dilation, groups, output_size
+    return conv_transpose(Layout(1, data_format), x, weight, bias, *options)
+
+
 def conv2d_transpose(
     x: ArrayLike,
     weight: ArrayLike,
@@ -24,6 +59,7 @@ def conv2d_transpose(
     groups: int = 1,
     output_size: Size | None = None,
     data_format: str = "NCHW",
+    name: str | None = None,
 ) -> jax.Array:
     """The transpose of `conv2d` with the same `weight` and options, which is its input gradient.
 
@@ -53,6 +89,42 @@ def conv2d_transpose(
     """
     options = stride, padding, output_padding, dilation, groups, output_size
     return conv_transpose(Layout(2, data_format), x, weight, bias, *options)
+
+
+def conv3d_transpose(
+    x: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    stride: Size = 1,
+    padding: Padding = 0,
+    output_padding: Size = 0,
+    groups: int = 1,
+    dilation: Size = 1,
+    output_size: Size | None = None,
+    data_format: str = "NCDHW",
+    name: str | None = None,
+) -> jax.Array:
+    """The transpose of `conv3d`: `conv2d_transpose` with three spatial axes.
+
+    As in Paddle, `groups` comes before `dilation` here, and after it there.
+
+    Args:
+        x: `[batch, in, depth, height, width]`, or with the channels last for `"NDHWC"`.
+        weight: `[in, out / groups, kd, kh, kw]`, in either `data_format`.
+        bias: `[out]`, or None.
+        stride, padding, groups, dilation: Those of the `conv3d` that is transposed.
+        output_padding, output_size: As for `conv2d_transpose`.
+        data_format: `"NCDHW"` or `"NDHWC"`.
+
+    Returns:
+        `[batch, out, new depth, new height, new width]` in `data_format`.
+
+    >>> import numpy as np
+    >>> conv3d_transpose(np.ones((1, 1, 2, 2, 2)), np.ones((1, 3, 2, 2, 2)), stride=2).shape
+    (1, 3, 4, 4, 4)
+    """
+    options = stride, padding, output_padding, dilation, groups, output_size
+    return conv_transpose(Layout(3, data_format), x, weight, bias, *options)
 
 
 def conv_transpose(

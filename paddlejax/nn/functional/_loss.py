@@ -1,4 +1,6 @@
-"""Cross-entropy with Paddle's options."""
+"""Cross-entropy with Paddle's options, and the negative log-likelihood."""
+
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +17,7 @@ from paddlejax._core.checks import (
     widen,
     working_dtype,
 )
+from paddlejax.nn.functional._reduction import integers, nan_unless, reduced
 
 
 def cross_entropy(
@@ -27,6 +30,7 @@ def cross_entropy(
     axis: int = -1,
     use_softmax: bool = True,
     label_smoothing: ArrayLike = 0.0,
+    name: str | None = None,
     *,
     implementation: Implementation | None = None,
     interpret: bool = False,
@@ -97,7 +101,7 @@ def cross_entropy(
         else:
             target = smoothed(jax.nn.one_hot(index, classes, dtype=working_dtype(x)), 1 / classes)
             loss = _against_probabilities(scores, jnp.where(ignored[..., None], 0, target), False)
-            loss *= jnp.where(ignored | ((index >= 0) & (index < classes)), 1, jnp.nan)
+            loss = nan_unless(ignored | ((index >= 0) & (index < classes)), loss)
         counts = (~ignored).astype(loss.dtype)
         if weight is not None:
             counts *= smoothed(_class_weights(weight, index), weight.mean())
@@ -105,10 +109,85 @@ def cross_entropy(
 
     if weight is not None:
         loss *= counts
-    if reduction == "none":
-        return jnp.expand_dims(loss, axis) if keep_axis else loss
-    if reduction == "sum":
-        return loss.sum()
+    if reduction == "none" and keep_axis:
+        return jnp.expand_dims(loss, axis)
+    return _reduced_by_counts(loss, counts, reduction)
+
+
+def softmax_with_cross_entropy(
+    logits: ArrayLike,
+    label: ArrayLike,
+    soft_label: bool = False,
+    ignore_index: int = -100,
+    numeric_stable_mode: bool = True,
+    return_softmax: bool = False,
+    axis: int = -1,
+) -> Any:
+    """Paddle's older form of `cross_entropy`, which gives each row's loss.
+
+    Args:
+        logits, label, soft_label, ignore_index, axis: As for `cross_entropy`.
+        numeric_stable_mode: Paddle's choice of method. Both values get the stable one.
+        return_softmax: Also return the probabilities.
+
+    Returns:
+        The losses, with `axis` at size 1. With `return_softmax`, a pair of that and an array like
+        `logits`.
+
+    >>> softmax_with_cross_entropy([[0.0, 200.0]], [[0]]).tolist()
+    [[200.0]]
+    """
+    x = as_floating(logits)
+    loss = cross_entropy(x, label, None, ignore_index, "none", soft_label, axis)
+    loss = loss if loss.ndim == x.ndim else jnp.expand_dims(loss, axis)
+    return (loss, jax.nn.softmax(widen(x), axis).astype(x.dtype)) if return_softmax else loss
+
+
+def nll_loss(
+    input: ArrayLike,
+    label: ArrayLike,
+    weight: ArrayLike | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    name: str | None = None,
+) -> jax.Array:
+    """The negative log-likelihood, `-weight[label] * input[label]`, in at least float32.
+
+    Args:
+        input: Log-probabilities, `[batch, classes, ...]`.
+        label: Class indices, `[batch, ...]` or `[batch, 1, ...]`. One out of range gives NaN.
+        weight: `[classes]`, one weight a class.
+        ignore_index: Rows with this label count for nothing.
+        reduction: `"sum"`, `"none"`, or `"mean"` over the summed weights of the rows that count,
+            which is 0 if none does.
+
+    Returns:
+        A scalar, or with `reduction="none"` the losses, `[batch, ...]`.
+
+    >>> float(nll_loss([[-1.0, -2.0], [-3.0, -4.0]], [1, -100]))
+    2.0
+    """
+    x, index = as_floating(input), integers("label", label)
+    if x.ndim < 2 or index.shape not in ((x.shape[0], *c, *x.shape[2:]) for c in ((), (1,))):
+        raise ValueError(
+            "nll_loss takes input [batch, classes, ...] and label [batch, ...], got"
+            f" {x.shape} and {index.shape}."
+        )
+    index = _class_indices(index, x.shape, 1)
+    ignored = index == ignore_index
+    picked = widen(jnp.take_along_axis(x, index[:, None], 1, mode="clip")[:, 0])
+    counts = (~ignored).astype(picked.dtype)
+    if weight is not None:
+        weight = check_shape("weight", weight, x.shape[1:2]).astype(picked.dtype)
+        counts *= _class_weights(weight, index)
+    is_class = (index >= 0) & (index < x.shape[1])
+    loss = nan_unless(ignored | is_class, counts * jnp.where(ignored, 0, -picked))
+    return _reduced_by_counts(loss, counts, reduction)
+
+
+def _reduced_by_counts(loss: jax.Array, counts: jax.Array, reduction: str) -> jax.Array:
+    if reduction != "mean":
+        return reduced(loss, reduction)
     return loss.sum() / jnp.where(counts.sum() == 0, 1, counts.sum())
 
 

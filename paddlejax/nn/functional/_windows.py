@@ -105,7 +105,7 @@ class Layout:
             padding=(),
         )
         if not isinstance(padding, str):
-            return windows._replace(padding=self._explicit_padding(padding))
+            return windows._replace(padding=self.explicit_padding(padding))
         check_choice("padding", padding.upper(), ("SAME", "VALID"))
         pads = jax.lax.padtype_to_pads(windows.image, windows.span, windows.stride, padding)
         return windows._replace(padding=tuple(pads))
@@ -117,7 +117,7 @@ class Layout:
                 f" {windows.image} with padding {windows.padding}."
             )
 
-    def _explicit_padding(self, padding: Any) -> tuple[tuple[int, int], ...]:
+    def explicit_padding(self, padding: Any) -> tuple[tuple[int, int], ...]:
         sides = list(padding) if isinstance(padding, Sequence) else [padding] * self.rank
         if all(isinstance(side, Sequence) and len(side) == 2 for side in sides):
             others = [pair for axis, pair in enumerate(sides) if axis not in self.spatial_axes]
