@@ -29,7 +29,6 @@ class Pad1D(_Pad):
         mode: `"constant"`, `"reflect"`, `"replicate"` or `"circular"`.
         value: What `"constant"` adds.
         data_format: `"NCL"` or `"NLC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> Pad1D([2, 1], "reflect")(jnp.array([[[1, 2, 3]]])).tolist()
@@ -57,7 +56,6 @@ class Pad2D(_Pad):
         mode: `"constant"`, `"reflect"`, `"replicate"` or `"circular"`.
         value: What `"constant"` adds.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> Pad2D([1, 0, 0, 1], value=5)(jnp.array([[[[1]]]])).tolist()
@@ -85,7 +83,6 @@ class Pad3D(_Pad):
         mode: `"constant"`, `"reflect"`, `"replicate"` or `"circular"`.
         value: What `"constant"` adds.
         data_format: `"NCDHW"` or `"NDHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> Pad3D(1)(jnp.ones((1, 1, 1, 2, 3))).shape
@@ -109,7 +106,7 @@ class ZeroPad1D(Pad1D):
     """`Pad1D` with zeros.
 
     Args:
-        padding, data_format, name: As for `Pad1D`.
+        padding, data_format: As for `Pad1D`.
 
     >>> import jax.numpy as jnp
     >>> ZeroPad1D(1)(jnp.array([[[7]]])).tolist()
@@ -124,7 +121,7 @@ class ZeroPad2D(Pad2D):
     """`Pad2D` with zeros.
 
     Args:
-        padding, data_format, name: As for `Pad2D`.
+        padding, data_format: As for `Pad2D`.
 
     >>> import jax.numpy as jnp
     >>> ZeroPad2D([1, 0, 0, 1])(jnp.array([[[[1]]]])).tolist()
@@ -139,7 +136,7 @@ class ZeroPad3D(Pad3D):
     """`Pad3D` with zeros.
 
     Args:
-        padding, data_format, name: As for `Pad3D`.
+        padding, data_format: As for `Pad3D`.
 
     >>> import jax.numpy as jnp
     >>> ZeroPad3D(1)(jnp.ones((1, 1, 1, 2, 3))).shape

@@ -11,7 +11,6 @@ class PixelShuffle(Stateless):
     Args:
         upscale_factor: By which each side grows. Its square must divide the channels.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> PixelShuffle(2)(jnp.arange(4).reshape(1, 4, 1, 1)).tolist()
@@ -32,7 +31,6 @@ class PixelUnshuffle(Stateless):
     Args:
         downscale_factor: By which each side shrinks. It must divide both.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> PixelUnshuffle(2)(jnp.ones((1, 3, 4, 6))).shape
@@ -53,7 +51,6 @@ class ChannelShuffle(Stateless):
     Args:
         groups: The number of runs of channels to interleave.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> ChannelShuffle(2, "NHWC")(jnp.arange(6).reshape(1, 1, 1, 6)).tolist()
@@ -69,7 +66,6 @@ class Unfold(Stateless):
 
     Args:
         kernel_sizes, dilations, paddings, strides: The windows, as for the function.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> Unfold([1, 2])(jnp.array([[[[1, 2, 3]]]])).tolist()
@@ -99,7 +95,6 @@ class Fold(Stateless):
     Args:
         output_sizes: The image's `[height, width]`, or one integer for both.
         kernel_sizes, dilations, paddings, strides: The windows, as for `functional.unfold`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> Fold([1, 3], [1, 2])(jnp.array([[[1, 2], [2, 3]]])).tolist()

@@ -11,7 +11,6 @@ class Upsample(Stateless):
     Args:
         size, scale_factor: The new sides, or their ratio to the old ones. Give one of the two.
         mode, align_corners, align_mode, data_format, recompute_scale_factor: As for the function.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> Upsample(scale_factor=2)(jnp.array([[[[1, 2]]]])).tolist()
@@ -47,7 +46,6 @@ class UpsamplingNearest2D(Upsample):
     Args:
         size, scale_factor: The new sides, or their ratio to the old ones. Give one of the two.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> UpsamplingNearest2D(scale_factor=2)(jnp.array([[[[1, 2]]]])).shape
@@ -70,7 +68,6 @@ class UpsamplingBilinear2D(Upsample):
     Args:
         size, scale_factor: The new sides, or their ratio to the old ones. Give one of the two.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     >>> import jax.numpy as jnp
     >>> UpsamplingBilinear2D([1, 3])(jnp.array([[[[1.0, 2.0]]]])).tolist()

@@ -34,7 +34,6 @@ def grid_sample(
         mode: `"bilinear"`, for volumes too, or `"nearest"`, where a tie goes to the even pixel.
         padding_mode: What lies outside: `"zeros"`, `"border"` or `"reflection"`.
         align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their outer edges.
-        name: Ignored.
 
     Returns:
         `[batch, channels, *new sides]`.
@@ -66,7 +65,6 @@ def affine_grid(
         theta: `[batch, 2, 3]`, or `[batch, 3, 4]` for volumes.
         out_shape: That of the result of `grid_sample`, `[batch, channels, *sides]`.
         align_corners: As it will be given to `grid_sample`. The one pixel of a side of 1 is at 0.
-        name: Ignored.
 
     Returns:
         `[batch, *sides, 2]`, or 3 for volumes.

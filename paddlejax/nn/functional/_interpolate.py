@@ -57,7 +57,6 @@ def interpolate(
         recompute_scale_factor: Take `step` from the rounded sides, not from `scale_factor`.
         antialias: Widen the filter when shrinking, so that every pixel counts, as Pillow does. For
             `"bilinear"`, and for `"bicubic"`, which then has `a = -0.5`.
-        name: Ignored.
 
     Returns:
         `x` with the new sides. Integers stay integers for `"nearest"`, and otherwise become floats.
@@ -106,7 +105,6 @@ def upsample(
     Args:
         x: `[batch, channels, *sides]` with one to three sides, or with the channels last.
         size, scale_factor, mode, align_corners, align_mode, data_format: As for `interpolate`.
-        name: Ignored.
 
     Returns:
         `x` with the new sides.

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from paddlejax._core.checks import check_choice, is_inexact, is_integer, widen
@@ -41,7 +42,6 @@ def pad(
         data_format: `"NCL"`, `"NCHW"` or `"NCDHW"`, which are the defaults, or `"NLC"`, `"NHWC"` or
             `"NDHWC"`.
         pad_from_left_axis: The order of the second form.
-        name: Ignored.
 
     Returns:
         `x`, with each of those axes longer by its two widths.
@@ -76,7 +76,6 @@ def zeropad2d(
         x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
         padding: `[left, right, top, bottom]`, or one integer for all four.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     Returns:
         The larger images, in `data_format`.
@@ -93,6 +92,8 @@ def pad_sides(
     """`pad` for `rank` spatial axes, where one integer stands for every width."""
     widths = static("padding", padding)
     widths = (widths,) * 2 * rank if is_integer(widths) else widths
+    if np.shape(widths) != (2 * rank,):
+        raise ValueError(f"padding must be an integer or {2 * rank} of them, got {padding!r}.")
     return pad(Layout(rank, data_format).checked(x), widths, mode, value, data_format)
 
 
@@ -100,8 +101,8 @@ def _by_axis(
     x: jax.Array, pad: object, mode: str, data_format: str | None, from_left: bool
 ) -> list[tuple[int, int]]:
     """The widths before and after each axis of `x`."""
-    flat = isinstance(pad, tuple) and all(map(is_integer, pad))
-    if not (isinstance(pad, tuple) and flat) or len(pad) % 2 or len(pad) > 2 * x.ndim:
+    lengths = range(0, 2 * x.ndim + 1, 2)
+    if not (isinstance(pad, tuple) and len(pad) in lengths and all(map(is_integer, pad))):
         raise ValueError(
             f"pad must list two integers for each of at most {x.ndim} axes, got {pad!r}."
         )

@@ -28,7 +28,6 @@ def pixel_shuffle(
         x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
         upscale_factor: `r`, whose square must divide the channels.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     Returns:
         `[batch, channels / r**2, height * r, width * r]` in `data_format`.
@@ -54,7 +53,6 @@ def pixel_unshuffle(
         x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
         downscale_factor: `r`, which must divide both sides.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     Returns:
         `[batch, channels * r**2, height / r, width / r]` in `data_format`.
@@ -81,7 +79,6 @@ def channel_shuffle(
         x: `[batch, channels, height, width]`, or `[batch, height, width, channels]` for `"NHWC"`.
         groups: The number of runs, which must divide the channels.
         data_format: `"NCHW"` or `"NHWC"`.
-        name: Ignored.
 
     Returns:
         An array like `x`.
@@ -111,7 +108,6 @@ def unfold(
         kernel_sizes, strides, dilations: Each an integer, or a pair for the height and the width.
         paddings: Zeros around the image: an integer, `[height, width]`, or `[top, left, bottom,
             right]`, which is not the order of `conv2d`.
-        name: Ignored.
 
     Returns:
         `[batch, channels * kh * kw, windows]`, with both axes in row-major order.
@@ -138,7 +134,6 @@ def fold(
         x: `[batch, channels * kh * kw, windows]`.
         output_sizes: The image's `[height, width]`, or one integer for both.
         kernel_sizes, strides, paddings, dilations: As for `unfold`.
-        name: Ignored.
 
     Returns:
         `[batch, channels, height, width]`.

@@ -1,0 +1,5 @@
+"""Paddle's `vision` package, as far as models are made of it."""
+
+from paddlejax.vision import ops
+
+__all__ = ["ops"]
