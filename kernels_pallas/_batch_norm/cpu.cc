@@ -54,14 +54,24 @@ INLINE Vector pull_back(Activation activation, Vector u, Vector d_y) {
   return d_y * fma(u * s, 1 - s, s);
 }
 
+// With room for a vector after the last channel.
+std::vector<float> by_channel(const Array& array, Index channels) {
+  if (!array) return {};
+  std::vector<float> values(channels + kLanes, *array.floats());
+  std::copy_n(array.floats(), array.size(), values.begin());
+  return values;
+}
+
 }  // namespace
 
-Norm::Norm(const Array* arrays) : mean(arrays[0].floats()), shift(arrays[3].floats()) {
-  const Index channels = arrays[0].size();
-  inverse_deviation.resize(channels), gain.resize(channels);
+Norm::Norm(const Array* arrays, Index channels) {
+  if (!arrays || !arrays[0]) return;
+  mean = by_channel(arrays[0], channels), inverse_deviation = by_channel(arrays[1], channels);
+  gain = by_channel(arrays[2], channels), shift = by_channel(arrays[3], channels);
+  scale = by_channel(arrays[5], channels), offset = by_channel(arrays[6], channels);
   for (Index c = 0; c < channels; ++c) {
-    inverse_deviation[c] = 1 / std::sqrt(arrays[1].floats()[c] + *arrays[4].floats());
-    gain[c] = inverse_deviation[c] * arrays[2].floats()[c];
+    inverse_deviation[c] = 1 / std::sqrt(inverse_deviation[c] + *arrays[4].floats());
+    gain[c] *= inverse_deviation[c];
   }
 }
 
@@ -108,30 +118,21 @@ void Moments::finish(float* mean, float* variance) const {
   }
 }
 
-void Epilogue::apply(Index part, float* const* rows, Index count, Range columns) const {
-  const auto normalize = [&](auto kind) {
-    const float *extra = residual, *first = y;
-    const Index next = count * channels;
-    for_vectors(columns.begin, columns.end, [&](Index c, auto lanes) {
-      const auto of = [&](const float* values) {
-        return values ? lanes.load(values + c) : Vector{};
-      };
-      const Vector centre = of(norm.mean) - of(bias), shift = of(norm.shift);
-      const Vector gain = norm.mean ? of(norm.gain.data()) : splat(1);
-      for (Index m = 0; m < count; ++m) {
-        float* z = rows[m] + c;
-        Vector u = fma(lanes.load(z) - centre, gain, shift);
-        if (extra) {
-          u += lanes.load(extra + (z - first));
-          prefetch(extra + (z - first), next);
-        }
-        prefetch(z, next);
-        lanes.store(z, activate(kind, u));
-      }
-    });
-  };
-  if (bias || norm.mean) with_constant(activation, normalize);
-  if (moments) moments->add(part, rows, count, columns);
+Epilogue::Epilogue(const Array& y, const Array* arrays, Activation activation, Moments* moments)
+    : channels_(y[-1]), norm_(arrays ? arrays + 2 : nullptr, channels_), moments_(moments) {
+  const float* bias = arrays ? arrays[0].floats() : nullptr;
+  if (!norm_.mean.empty()) {
+    for (Index c = 0; c < channels_; ++c) {
+      norm_.shift[c] += (double(bias ? bias[c] : 0) - norm_.mean[c]) * norm_.gain[c];
+    }
+  } else if (bias) {
+    norm_.gain.assign(channels_ + kLanes, 1), norm_.shift = by_channel(arrays[0], channels_);
+  }
+  const auto data = [](const std::vector<float>& v) { return v.empty() ? nullptr : v.data(); };
+  finish_ = {data(norm_.gain),  data(norm_.shift),
+             data(norm_.scale), data(norm_.offset),
+             y.floats(),        arrays ? arrays[1].floats() : nullptr,
+             activation,        std::max<Index>(kRowBlock * channels_, 512)};
 }
 
 // z -> mean, variance
@@ -147,85 +148,98 @@ void channel_moments(const Call& call) {
   moments.finish(call.outputs[0].floats(), call.outputs[1].floats());
 }
 
-// z, residual, the norm's five; activation -> y
+// z, residual, the norm's seven; activation -> y
 void batch_norm(const Call& call) {
   const float *z = call.inputs[0].floats(), *residual = call.inputs[1].floats();
-  const Norm norm(&call.inputs[2]);
-  const auto activation = Activation(call.options[0]);
   const Index channels = call.inputs[0][-1];
+  const Norm norm(&call.inputs[2], channels);
+  const bool rescales = !norm.scale.empty();
   float* y = call.outputs[0].floats();
-  with_constant(activation, [&](auto kind) {
+  with_constant(Activation(call.options[0]), [&](auto kind) {
     for_blocks(call, call.inputs[0], kBlock, [=, &norm](Index, Range rows) {
       for_vectors(0, channels, [&](Index c, auto lanes) {
-        const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
-        const Vector gain = lanes.load(&norm.gain[c]);
+        const Vector mean = load(&norm.mean[c]), shift = load(&norm.shift[c]),
+                     gain = load(&norm.gain[c]);
+        const Vector scale = rescales ? load(&norm.scale[c]) : Vector{};
+        const Vector offset = rescales ? load(&norm.offset[c]) : Vector{};
         for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
           Vector u = fma(ahead(lanes, z + i, channels) - mean, gain, shift);
           if (residual) u += ahead(lanes, residual + i, channels);
           foresee(y + i, channels);
-          lanes.store(y + i, activate(kind, u));
+          u = activate(kind, u);
+          lanes.store(y + i, rescales ? fma(u, scale, offset) : u);
         }
       });
     });
   });
 }
 
-// z, residual, the norm's five, d_y; activation, training -> d_z, d_residual, d_weight, d_bias
+// z, residual, the norm's seven, d_y; activation, training
+//     -> d_z, d_residual, d_weight, d_bias, d_scale, d_offset
 //
 // With g the cotangent of u, and n = (z - mean) / deviation:
 //
 //     d_bias = sum(g)      d_weight = sum(g n)
+//     d_offset = sum(d_y)  d_scale = sum(d_y activation(u))
 //     d_z = gain (g - mean(g) - n mean(g n))      in training, and otherwise gain g
 //
 // g is kept in d_residual, or else in d_z, and may lie where d_y does.
 void batch_norm_gradient(const Call& call) {
   const float *z = call.inputs[0].floats(), *residual = call.inputs[1].floats();
-  const float* d_y = call.inputs[7].floats();
-  const Norm norm(&call.inputs[2]);
-  const auto activation = Activation(call.options[0]);
-  const bool training = call.options[1];
+  const float* d_y = call.inputs[9].floats();
   const Index channels = call.inputs[0][-1], parts = parts_for(call.inputs[0]);
-  const Index stride = 2 * channels + 32, count = call.inputs[0].size() / channels;
+  const Norm norm(&call.inputs[2], channels);
+  const bool training = call.options[1], rescales = !norm.scale.empty();
+  const Index stride = 4 * channels + 32, count = call.inputs[0].size() / channels;
   float *d_z = call.outputs[0].floats(), *g = residual ? call.outputs[1].floats() : d_z;
   std::vector<float> partial(parts * stride), level(channels), slope(channels);
 
-  with_constant(activation, [&](auto kind) {
+  with_constant(Activation(call.options[0]), [&](auto kind) {
     for_blocks(call, call.inputs[0], kBlock, [=, &norm, &partial](Index part, Range rows) {
-      float* sums = &partial[part * stride];
       for_vectors(0, channels, [&](Index c, auto lanes) {
-        const Vector mean = lanes.load(norm.mean + c), shift = lanes.load(norm.shift + c);
-        const Vector gain = lanes.load(&norm.gain[c]);
-        Vector total{}, moment{};
+        const Vector mean = load(&norm.mean[c]), shift = load(&norm.shift[c]),
+                     gain = load(&norm.gain[c]);
+        const Vector scale = rescales ? load(&norm.scale[c]) : Vector{};
+        Vector d_weight{}, d_bias{}, d_scale{}, d_offset{};
         for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
           const Vector centred = ahead(lanes, z + i, channels) - mean;
-          Vector u = fma(centred, gain, shift);
+          Vector u = fma(centred, gain, shift), d_u = ahead(lanes, d_y + i, channels);
           if (residual) u += ahead(lanes, residual + i, channels);
-          const Vector d_u = pull_back(kind, u, ahead(lanes, d_y + i, channels));
-          lanes.store(g + i, d_u);
-          total += d_u, moment = fma(d_u, centred, moment);
+          if (rescales)
+            d_scale = fma(d_u, activate(kind, u), d_scale), d_offset += d_u, d_u *= scale;
+          d_u = pull_back(kind, u, d_u);
+          if (training || residual) lanes.store(g + i, d_u);
+          if (!training) lanes.store(d_z + i, d_u * gain);
+          d_bias += d_u, d_weight = fma(d_u, centred, d_weight);
         }
-        lanes.store(sums + c, lanes.load(sums + c) + total);
-        lanes.store(sums + channels + c, lanes.load(sums + channels + c) + moment);
+        const auto add = [&](Index which, Vector sum) LAMBDA {
+          float* total = &partial[part * stride + which * channels + c];
+          lanes.store(total, lanes.load(total) + sum);
+        };
+        add(0, d_weight), add(1, d_bias);
+        if (rescales) add(2, d_scale), add(3, d_offset);
       });
     });
   });
   for (Index c = 0; c < channels; ++c) {
-    double total = 0, moment = 0;
-    for (Index part = 0; part < parts; ++part) {
-      total += partial[part * stride + c], moment += partial[part * stride + channels + c];
+    double sums[4] = {};
+    for (Index which = 0; which < (rescales ? 4 : 2); ++which) {
+      for (Index part = 0; part < parts; ++part)
+        sums[which] += partial[part * stride + which * channels + c];
+      if (which == 0) sums[0] *= norm.inverse_deviation[c];
+      call.outputs[2 + which].floats()[c] = sums[which];
     }
-    call.outputs[2].floats()[c] = moment *= norm.inverse_deviation[c];
-    call.outputs[3].floats()[c] = total;
-    level[c] = total / count, slope[c] = -moment * norm.inverse_deviation[c] / count;
+    level[c] = sums[1] / count, slope[c] = -sums[0] * norm.inverse_deviation[c] / count;
   }
+  if (!training) return;
   for_blocks(call, call.inputs[0], kBlock, [=, &norm, &level, &slope](Index, Range rows) {
     for_vectors(0, channels, [&](Index c, auto lanes) {
-      const Vector mean = lanes.load(norm.mean + c), gain = lanes.load(&norm.gain[c]);
+      const Vector mean = load(&norm.mean[c]), gain = load(&norm.gain[c]);
       const Vector own_level = lanes.load(&level[c]), own_slope = lanes.load(&slope[c]);
       for (Index i = rows.begin * channels + c; i < rows.end * channels; i += channels) {
-        Vector d_u = ahead(lanes, g + i, channels);
-        if (training) d_u = fma(ahead(lanes, z + i, channels) - mean, own_slope, d_u - own_level);
-        lanes.store(d_z + i, d_u * gain);
+        const Vector centred = ahead(lanes, z + i, channels) - mean;
+        lanes.store(d_z + i,
+                    fma(centred, own_slope, ahead(lanes, g + i, channels) - own_level) * gain);
       }
     });
   });

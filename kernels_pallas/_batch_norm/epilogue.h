@@ -1,30 +1,18 @@
-// What follows a convolution, done to each block of its result while that is in the cache.
+// What follows a convolution, done to its result while that is in the registers or the cache.
 #pragma once
 
 #include "_runtime/native/matmul.h"
 
 namespace paddlejax::ISA {
 
-// In the order of `ACTIVATIONS` in `activations.py`.
-enum class Activation { kNone, kRelu, kRelu6, kHardswish, kSilu };
-
-INLINE Vector relu6(Vector u) { return at_most(at_least(u, Vector{}), splat(6)); }
-
-INLINE Vector activate(Activation activation, Vector u) {
-  if (activation == Activation::kRelu) return at_least(u, Vector{});
-  if (activation == Activation::kNone) return u;
-  if (activation == Activation::kRelu6) return relu6(u);
-  return u * (activation == Activation::kSilu ? sigmoid(u) : relu6(u + 3) * (1.0f / 6));
-}
-
-// u = (z - mean) * gain + shift, where gain = weight / sqrt(variance + epsilon).
+// u = (z - mean) * gain + shift, where gain = weight / sqrt(variance + epsilon), and after the
+// activation y = a * scale + offset. Each has a value for each channel, or is empty.
 struct Norm {
-  const float *mean = nullptr, *shift = nullptr;
-  std::vector<float> inverse_deviation, gain;
+  std::vector<float> mean, inverse_deviation, gain, shift, scale, offset;
 
-  Norm() = default;
-  // From five arrays in a row: the mean, variance, weight, bias and epsilon. All or none are there.
-  explicit Norm(const Array* arrays);
+  // From seven arrays in a row: the mean, variance, weight, bias and epsilon, of which all or none
+  // are there, and the scale and the offset, likewise. One value may stand for every channel's.
+  Norm(const Array* arrays, Index channels);
 };
 
 // Each channel's mean and variance, from blocks of rows that several threads add. A block is
@@ -41,19 +29,27 @@ class Moments {
   std::vector<float> sums_;  // For each part the counts, the means and the sums of squares.
 };
 
-// y = activation(norm(z + bias) + residual) in place, or else z + bias and its moments.
-struct Epilogue {
-  float* y = nullptr;
-  Index channels = 0;
-  const float *bias = nullptr, *residual = nullptr;
-  Norm norm;
-  Activation activation = Activation::kNone;
-  Moments* moments = nullptr;
+// y = activation(norm(z + bias) + residual) * scale + offset, or else z + bias and its moments.
+class Epilogue {
+ public:
+  // From nine arrays in a row, if any: the bias, the residual, and a norm's seven.
+  Epilogue(const Array& y, const Array* arrays, Activation activation, Moments* moments);
+  Epilogue(const Epilogue&) = delete;
 
+  const Finish& finish() const { return finish_; }
   void start(Index parts) const {
-    if (moments) moments->start(parts, channels);
+    if (moments_) moments_->start(parts, channels_);
   }
-  void apply(Index part, float* const* rows, Index count, Range columns) const;
+  // Takes note of finished rows.
+  void done(Index part, float* const* rows, Index count, Range columns) const {
+    if (moments_) moments_->add(part, rows, count, columns);
+  }
+
+ private:
+  Index channels_;
+  Norm norm_;
+  Moments* moments_;
+  Finish finish_;
 };
 
 }  // namespace paddlejax::ISA

@@ -14,26 +14,34 @@ Normalized: TypeAlias = tuple[jax.Array, Moments | None]
 
 
 class Norm(NamedTuple):
-    """`(x - mean) / sqrt(variance + epsilon) * weight + bias`. No `moments` means the batch's."""
+    """`(x - mean) / sqrt(variance + epsilon) * weight + bias`. No `moments` means the batch's.
+
+    `after` is a scale and an offset that follow the activation. Each array but `epsilon` has a
+    value for each channel, or is `[1]`.
+    """
 
     moments: Moments | None
     weight: jax.Array
     bias: jax.Array
     epsilon: jax.Array
+    after: tuple[jax.Array, jax.Array] | None = None
 
 
 def batch_norm(
     x: jax.Array, norm: Norm, residual: jax.Array | None, *, activation: str | None
 ) -> Normalized:
     values, found = widened(x), None
-    scale, shift, epsilon = (array.astype(values.dtype) for array in norm[1:])
+    scale, shift, epsilon = (array.astype(values.dtype) for array in norm[1:4])
     if norm.moments:
         mean, variance = widened(norm.moments)
         y = (values - mean) * (jax.lax.rsqrt(variance + epsilon) * scale) + shift
     else:
         y, mean, variance = _by_batch(values, scale, shift, epsilon)
         found = jax.lax.stop_gradient((mean, variance))
-    return ACTIVATIONS[activation](y if residual is None else y + residual).astype(x.dtype), found
+    y = ACTIVATIONS[activation](y if residual is None else y + residual)
+    if norm.after:
+        y = y * widened(norm.after[0]) + widened(norm.after[1])
+    return y.astype(x.dtype), found
 
 
 def _channel_means(x: jax.Array) -> jax.Array:

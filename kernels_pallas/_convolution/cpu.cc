@@ -71,19 +71,14 @@ void run(const Call& call, const Sweep& sweep, const float* weight, Index kernel
 
 }  // namespace
 
-// x, weight, bias, residual, a norm's five; activation -> y, and if wanted its mean and variance
+// x, weight, bias, residual, a norm's seven; activation -> y, and if wanted its mean and variance
 void convolution(const Call& call) {
   const Windows windows(call.options);
   const Index groups = call.options[Windows::kOptions], taps = windows.taps();
   const Array &weight = call.inputs[1], &y = call.outputs[0];
   Moments moments;
-  const Epilogue epilogue{y.floats(),
-                          y[-1],
-                          call.inputs[2].floats(),
-                          call.inputs[3].floats(),
-                          Norm(&call.inputs[4]),
-                          Activation(call.options[Windows::kOptions + 1]),
-                          call.outputs[1] ? &moments : nullptr};
+  const Epilogue epilogue(y, &call.inputs[2], Activation(call.options[Windows::kOptions + 1]),
+                          call.outputs[1] ? &moments : nullptr);
   const Index inputs = weight[1];
   const auto row_of = [=](Index c) { return (groups == 1 ? c : c % inputs) * taps; };
   run(call, forward_sweep(windows, call.inputs[0], y), weight.floats(), taps, groups, inputs * taps,
@@ -98,10 +93,11 @@ void convolution_input_gradient(const Call& call) {
   const Index groups = call.options[Windows::kOptions], outputs = weight[0] / groups;
   const Index filter = weight[1] * w.taps();
   const auto row_of = [=](Index o) { return (groups == 1 ? o : o - o / outputs) * filter; };
+  const Epilogue nothing(call.outputs[0], nullptr, Activation::kNone, nullptr);
   for (Index y = 0; y < std::min(w.y.stride, w.y.image); ++y) {
     for (Index x = 0; x < std::min(w.x.stride, w.x.image); ++x) {
       const Sweep sweep = backward_sweep(w, call.inputs[0], call.outputs[0], {y, x});
-      run(call, sweep, weight.floats(), w.taps(), groups, w.taps(), row_of, Epilogue{});
+      run(call, sweep, weight.floats(), w.taps(), groups, w.taps(), row_of, nothing);
     }
   }
 }

@@ -37,7 +37,7 @@ def _forward(
         options.append(norms.code_of(activation))
         y, _, _ = library.call("convolution", [shape, None, None], *inputs, options=options)
         return (y, None), None
-    moment, inputs = None if norm.moments else shape[-1:], (x, weight, bias, *[None] * 6)
+    moment, inputs = None if norm.moments else shape[-1:], (x, weight, bias, *[None] * 8)
     z, *found = library.call("convolution", [shape, moment, moment], *inputs, options=[*options, 0])
     return norms.normalized(
         z, norm, residual, (found[0], found[1]) if moment else None, activation
@@ -52,22 +52,21 @@ def _backward(
     *,
     windows: Windows,
     groups: int,
-    **rest: Any,
+    activation: str | None,
 ) -> Any:
     x, weight, bias, norm, residual = operands
-    d_z, d_norm, d_residual = cotangents[0], None, None
+    d_z, d_norm, d_residual, d_shift = cotangents[0], None, None, None
     if norm:
-        d_z, d_norm, d_residual = norms.backward(
-            (z, norm, residual), results, None, cotangents, **rest
-        )
+        found, d_shift = norms.gradients((z, norm, residual), results, cotangents, activation)
+        d_z, d_norm, d_residual = found
     # XLA drops whichever of these goes unused.
     options = [*windows.as_options(), groups]
     (d_x,) = library.call("convolution_input_gradient", [x.shape], d_z, weight, options=options)
     (d_weight,) = library.call(
         "convolution_weight_gradient", [weight.shape], x, d_z, options=options
     )
-    d_bias = None if bias is None else d_z.reshape(-1, len(weight)).sum(0)
-    return d_x, d_weight, d_bias, d_norm, d_residual
+    d_bias = d_z.reshape(-1, len(weight)).sum(0) if d_shift is None else d_shift
+    return d_x, d_weight, None if bias is None else d_bias, d_norm, d_residual
 
 
 convolution = Fused("convolution", _plain, forward=_forward, backward=_backward, kept=_kept)

@@ -43,8 +43,8 @@ void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
   parallel(call, bands * strips, [&](Index piece) {
     const Index band = piece / strips;
     const Range strip = part_of(panels * groups, strips, piece % strips);
-    const std::function<void(Rows, Range)> finish = [&](Rows rows, Range columns) {
-      epilogue.apply(band, rows.results, rows.count, columns);
+    const std::function<void(Rows, Range)> done = [&](Rows rows, Range columns) {
+      epilogue.done(band, rows.results, rows.count, columns);
     };
     Scratch<Index> offsets(groups * depth);
     bool has_offsets = false;
@@ -60,7 +60,8 @@ void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
         Columns b = weight_of(group);
         if (!by_columns) b.packed = packed + group * group_size + first * depth;
         rows.offsets = offsets + group * depth;
-        multiply(rows, depth, b, {group * width + first, group * width + end}, false, finish);
+        multiply(rows, depth, b, {group * width + first, group * width + end}, false,
+                 &epilogue.finish(), done);
       }
     });
   });

@@ -10,8 +10,6 @@
 namespace paddlejax::ISA {
 namespace {
 
-#define LAMBDA __attribute__((always_inline))
-
 constexpr Index kFewTiles = 64, kChunk = 32;
 
 // Arrays whose strides are multiples of a page would compete for the same sets of the cache.
@@ -108,8 +106,8 @@ class Block {
       : tiles_(tiles),
         pitch_(round_up(tiles.sweep.channels, kLanes) + (tiles.sweep.channels % 256 ? 0 : 16)),
         in_plane_(staggered(most * pitch_)),
-        out_plane_(
-            staggered(most * std::min(kPanel, round_up(tiles.sweep.result_channels, kLanes)))),
+        out_plane_(staggered(
+            most * std::min(kWidestStrip, round_up(tiles.sweep.result_channels, kLanes)))),
         inputs_(kPlaces * in_plane_),
         offsets_(tiles.sweep.channels) {
     for (Index c = 0; c < tiles.sweep.channels; ++c) offsets_[c] = c;
@@ -147,24 +145,28 @@ class Block {
     for (Index t = 0; t < own.size(); ++t) {
       float* to[M][M];
       tiles_.results(own.begin + t, to);
-      for_vectors(0, columns.size(), [&, plane = out_plane_](Index c, auto lanes) LAMBDA {
-        const float* from = products + t * round_up(columns.size(), kLanes) + c;
+      float* rows[M * M];
+      UNROLL for (int m = 0; m < M * M; ++m) rows[m] =
+          to[m / M][m % M] ? to[m / M][m % M] : to[0][0];
+      for (Index c = columns.begin, plane = out_plane_; c < columns.end; c += kLanes) {
+        const float* from = products + t * round_up(columns.size(), kLanes) + c - columns.begin;
+        Tile<M * M, 1> y{{}, rows, c, std::min(kLanes, columns.end - c)};
         Vector total{};
         transform<kToOutput<M>>([&](int i, int j)
                                     LAMBDA { return load(from + (i * N + j) * plane); },
                                 [&](int i, int j, Vector v) LAMBDA {
-                                  total += v;
-                                  if (!to[i][j]) return;
-                                  prefetch(to[i][j] + columns.begin + c, below);
-                                  lanes.store(to[i][j] + columns.begin + c, v);
+                                  total += y.sums[i * M + j][0] = v;
+                                  prefetch(rows[i * M + j] + c, below);
                                 });
         check += total * 0;
-      });
+        epilogue.finish().apply(y);
+        y.store();
+      }
       for (auto& line : to) {
         for (float* result : line) done[waiting] = result, waiting += result != nullptr;
       }
       if (waiting >= kRowBlock || t == own.size() - 1) {
-        epilogue.apply(part, done, waiting, columns);
+        epilogue.done(part, done, waiting, columns);
         waiting = 0;
       }
     }
@@ -226,21 +228,22 @@ bool by_tiles(const Call& call, const Tiles<M>& tiles, Columns weight, const Epi
   // With a single vector of channels, a small block stays in the first level.
   const bool is_narrow = std::max(channels, outputs) <= kLanes;
   const Index most = is_narrow ? 8 : tiles.kPlaces * plane > (1 << 18) ? 2 * kRowBlock : kRowBlock;
+  const Index height = tile_height(next_strip(0, outputs).size());
   const Index bands = pieces_for(tiles.count, most * 2 / 3, 32);
   std::atomic<bool> is_finite{true};
   epilogue.start(bands);
   parallel(call, bands, [&](Index piece) {
-    const Range band = part_of(tiles.count, bands, piece, 2);
+    const Range band = part_of(tiles.count, bands, piece, height == 4 ? 4 : 2);
     const Block<M> block(tiles, most);
     Scratch products(block.products_size());
     for (Index b = 0, blocks = ceil_div(band.size(), most); b < blocks; ++b) {
-      const Range part = part_of(band.size(), blocks, b, outputs > kPanel - kLanes ? 6 : 8);
+      const Range part = part_of(band.size(), blocks, b, height);
       const Range own{band.begin + part.begin, band.begin + part.end};
       for (Index t = 0; t < own.size(); ++t) block.set(t, own.begin + t);
-      for (Index n = 0; n < outputs; n += kPanel) {
-        const Range columns{n, std::min(n + kPanel, outputs)};
-        block.multiply(own.size(), {0, channels}, weights + n * channels, plane, columns.size(),
-                       products);
+      for (Range columns{}; columns.end < outputs;) {
+        columns = next_strip(columns.end, outputs);
+        block.multiply(own.size(), {0, channels}, weights + columns.begin * channels, plane,
+                       columns.size(), products);
         if (!block.finish(own, columns, products, epilogue, piece)) is_finite = false;
       }
     }

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import kernels_pallas as K
-from kernels_pallas._internal import Convolution, Norm, Windows
+from kernels_pallas._internal import ACTIVATIONS, Convolution, Norm, Windows
 from kernels_pallas._runtime.native import build, library
 from tests.support.compiling import quick_jit
 from tests.support.helpers import normal, run_python
@@ -99,6 +99,22 @@ def test_a_cotangent_that_is_still_needed_is_not_overwritten(wrap):
     operands = normal(2, 12, 12, 4), normal(4, 4, 3, 3) / 6, normal(4), normal(2, 12, 12, 4, seed=1)
     found = jax.device_get(wrap(passes)(*map(jnp.array, operands)))
     assert np.max(errors(found, in_xla(passes, operands, np.float64))) < 2e-5
+
+
+@pytest.mark.parametrize("activation", ACTIVATIONS)
+def test_each_activation_ends_each_kind_of_convolution(activation):
+    def layers(x, dense, depthwise, scale):
+        norm = Norm((scale, scale**2), scale[::-1], scale[:1], np.float32(0.1), (scale[:1], scale))
+        kinds = (
+            Convolution(x, dense, scale, WINDOWS, 1),
+            Convolution(x, dense[..., :1, :1], scale, Windows.square((12, 12), 1), 1),
+            Convolution(x, depthwise, None, WINDOWS, 21),
+        )
+        return [layer.normalized(norm, 3 * x, activation)[0] for layer in kinds]
+
+    operands = normal(8, 12, 12, 21), normal(21, 21, 3, 3) / 14, normal(21, 1, 3, 3), normal(21)
+    found = jax.device_get(quick_jit(layers)(*operands))
+    assert np.max(errors(found, in_xla(layers, operands, np.float64))) < 2e-5
 
 
 def test_forward_mode_second_derivatives_vmap_and_checkpoint():

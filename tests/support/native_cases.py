@@ -40,7 +40,12 @@ class Draws:
 
     def norm(self, channels):
         moments = self.pick(None, (self.normal(channels), np.exp(self.normal(channels))))
-        return kernels.Norm(moments, self.normal(channels), self.normal(channels), np.float32(0.01))
+        weight, bias, scale, offset = (
+            self.normal(self.pick(1, channels, channels)) for _ in "wbso"
+        )
+        return kernels.Norm(
+            moments, weight, bias, np.float32(0.01), self.pick(None, (scale, offset))
+        )
 
 
 def _convolution(draws, windows, batch, inputs, outputs, groups, activations):
@@ -82,6 +87,16 @@ def depthwise(draws):
     return _convolution(
         draws, draws.windows(20, 5), draws.batch(4), 1, 1, 1 + draws.size(70), SMOOTH
     )
+
+
+def mobile(draws):
+    """Depthwise, with rows of three or five adjacent taps; or over one long sequence."""
+    kernel, stride = draws.pick(3, 5), (draws.pick(1, 2), draws.pick(1, 2))
+    image, padding = (draws.size(12), draws.size(30)), ((kernel // 2,) * 2,) * 2
+    windows = Windows(image, (kernel, kernel), stride, (1, 1), padding)
+    if draws.seed % 4 == 3:
+        windows = Windows((900,), *(field[:1] for field in windows[1:]))
+    return _convolution(draws, windows, 1, 1, 1, 60 + draws.size(30), SMOOTH)
 
 
 def three_by_three(draws):
@@ -186,8 +201,16 @@ def linear_cross_entropy(draws):
 OPERATIONS = {
     make.__name__: make
     for make in (
-        *(dense, grouped, wide, depthwise, three_by_three, batch_norm, layer_norm, max_pool),
-        *(recurrence, softmax, attention, sparse_matmul, cross_entropy, linear_cross_entropy),
+        *(dense, grouped, wide, depthwise, mobile, three_by_three, batch_norm, layer_norm),
+        *(
+            max_pool,
+            recurrence,
+            softmax,
+            attention,
+            sparse_matmul,
+            cross_entropy,
+            linear_cross_entropy,
+        ),
     )
 }
 

@@ -6,49 +6,51 @@ namespace {
 constexpr Index kCachedFloats = (kLanes == 16 ? 64 : 32) << 10;  // A part of the level-2 cache.
 constexpr Index kMostDepth = 512;
 
+// Of one strip of columns.
+struct Product {
+  Index depth;
+  const float* panel;
+  Range columns;
+  bool accumulate;
+  const Finish* finish;
+};
+
 template <int Height, int Vectors>
-void tile(Rows a, Index depth, const float* panel, Range columns, bool accumulate) {
-  const float* rows[Height];
-  Vector sums[Height][Vectors];
+INLINE void tile(const Rows& a, Index first, const Product& product) {
+  constexpr int kOwn = std::min<int>(Vectors, kPanel / kLanes);
+  const float *rows[Height], *panel = product.panel,
+                             *next_panel = panel + product.depth * kOwn * kLanes;
+  Tile<Height, Vectors> c{{}, a.results + first, product.columns.begin, product.columns.size()};
+  const Index soon = product.finish ? product.finish->ahead : 0;
   UNROLL for (int m = 0; m < Height; ++m) {
-    rows[m] = a.rows[m];
-    UNROLL for (int v = 0; v < Vectors; ++v) {
-      sums[m][v] = Vector{};
-      __builtin_prefetch(a.results[m] + columns.begin + v * kLanes, 1);
-    }
+    rows[m] = a.rows[first + m];
+    UNROLL for (int n = 0; n < Vectors * kLanes; n += 16)
+        prefetch_to_write(c.rows[m] + c.column, n + soon);
   }
-  Index ahead = depth;  // Where rows are adjacent, the next tile's begin here.
-  for (const Index *offset = a.offsets, *end = offset + depth; offset != end; ++offset) {
+  Index ahead = product.depth;  // Where rows are adjacent, the next tile's begin here.
+  for (const Index *offset = a.offsets, *end = offset + product.depth; offset != end; ++offset) {
     prefetch(rows[Height - 1], ahead += Height);
     Vector b[Vectors];
-    UNROLL for (int v = 0; v < Vectors; ++v) b[v] = load(panel + v * kLanes);
-    panel += Vectors * kLanes;
+    UNROLL for (int v = 0; v < kOwn; ++v, panel += kLanes) b[v] = load(panel);
+    UNROLL for (int v = kOwn; v < Vectors; ++v, next_panel += kLanes) b[v] = load(next_panel);
     UNROLL for (int m = 0; m < Height; ++m) {
       const Vector value = splat(rows[m][*offset]);
-      UNROLL for (int v = 0; v < Vectors; ++v) sums[m][v] = fma(value, b[v], sums[m][v]);
+      UNROLL for (int v = 0; v < Vectors; ++v) c.sums[m][v] = fma(value, b[v], c.sums[m][v]);
     }
   }
-  const auto put = [&](auto last) __attribute__((always_inline)) {
-    UNROLL for (int m = 0; m < Height; ++m) {
-      float* c = a.results[m] + columns.begin;
-      UNROLL for (int v = 0; v < Vectors - 1; ++v, c += kLanes) {
-        store(c, accumulate ? load(c) + sums[m][v] : sums[m][v]);
-      }
-      last.store(c, accumulate ? last.load(c) + sums[m][Vectors - 1] : sums[m][Vectors - 1]);
-    }
-  };
-  const Index rest = columns.size() - (Vectors - 1) * kLanes;
-  rest == kLanes ? put(Whole{}) : put(Part{rest});
+  if (product.accumulate) {
+    c.each_place([](Vector& sum, float* place, auto lanes) LAMBDA { sum += lanes.load(place); });
+  }
+  if (product.finish) product.finish->apply(c);
+  c.store();
 }
 
 // The tallest tiles first, and then lower ones for the rows that remain.
 template <int Vectors, int Height, int... Lower>
-void tiles(Rows a, Index depth, const float* panel, Range columns, bool accumulate) {
-  for (; a.count >= Height; a = a.slice(Height, a.count)) {
-    tile<Height, Vectors>(a, depth, panel, columns, accumulate);
-  }
+__attribute__((noinline)) void tiles(const Rows& a, const Product& product, Index first = 0) {
+  for (; first + Height <= a.count; first += Height) tile<Height, Vectors>(a, first, product);
   if constexpr (sizeof...(Lower) > 0) {
-    if (a.count) tiles<Vectors, Lower...>(a, depth, panel, columns, accumulate);
+    if (first < a.count) tiles<Vectors, Lower...>(a, product, first);
   }
 }
 
@@ -100,26 +102,28 @@ void pack(Columns b, Index depth, Range columns, float* panels) {
   }
 }
 
-void multiply_packed(Rows a, Index depth, const float* panels, Range columns, bool accumulate) {
-  for (Index n = columns.begin; n < columns.end; n += kPanel, panels += depth * kPanel) {
-    const Range panel{n, std::min(n + kPanel, columns.end)};
-    const Index vectors = ceil_div(panel.size(), kLanes);
+void multiply_packed(Rows a, Index depth, const float* panels, Range columns, bool accumulate,
+                     const Finish* finish) {
+  for (Index n = columns.begin; n < columns.end; panels += depth * kPanel) {
+    const Product product{depth, panels, next_strip(n, columns.end), accumulate, finish};
+    const Index vectors = ceil_div(product.columns.size(), kLanes);
+    n = product.columns.end;
     if (vectors == 1) {
-      tiles<1, 8, 4, 2, 1>(a, depth, panels, panel, accumulate);
+      tiles<1, 8, 4, 2, 1>(a, product);
     } else if constexpr (kRegisters == 16) {
-      tiles<2, 6, 4, 2, 1>(a, depth, panels, panel, accumulate);
+      vectors == 2 ? tiles<2, 6, 4, 2, 1>(a, product) : tiles<3, 4, 2, 1>(a, product);
     } else if (vectors == 2) {
-      tiles<2, 8, 4, 2, 1>(a, depth, panels, panel, accumulate);
+      tiles<2, 8, 4, 2, 1>(a, product);
     } else if (vectors == 3) {
-      tiles<3, 8, 4, 2, 1>(a, depth, panels, panel, accumulate);
+      tiles<3, 8, 4, 2, 1>(a, product);
     } else {
-      tiles<4, 6, 4, 2, 1>(a, depth, panels, panel, accumulate);
+      tiles<4, 6, 4, 2, 1>(a, product);
     }
   }
 }
 
-void multiply(Rows a, Index depth, Columns b, Range columns, bool accumulate,
-              const std::function<void(Rows, Range)>& finish) {
+void multiply(Rows a, Index depth, Columns b, Range columns, bool accumulate, const Finish* finish,
+              const std::function<void(Rows, Range)>& done) {
   const Index chunks = std::max<Index>(1, ceil_div(depth, kMostDepth));
   const Index deepest = std::max(kLanes, round_up(ceil_div(depth, chunks), kLanes));
   const Index widest = std::max<Index>(1, kCachedFloats / deepest / kPanel) * kPanel;
@@ -132,14 +136,18 @@ void multiply(Rows a, Index depth, Columns b, Range columns, bool accumulate,
       for (Index m = 0; m < a.count; m += kRowBlock) {
         Rows rows = a.slice(m, m + kRowBlock);
         rows.offsets += k.begin;
-        for (Index j = block.begin; j < block.end; j += kPanel) {
-          const Range panel{j, std::min(j + kPanel, block.end)};
+        const bool is_last = chunk == chunks - 1;
+        // Of panels that were packed whole, a chunk's rows do not lie together.
+        for (Index j = block.begin, step = b.packed && chunks > 1 ? kPanel : widest; j < block.end;
+             j += step) {
+          const Range own{j, std::min(j + step, block.end)};
           const float* from =
-              b.packed ? b.packed + (j - columns.begin) * depth + packed_size(k.begin, panel.size())
-                       : panels + (j - block.begin) * k.size();
-          multiply_packed(rows, k.size(), from, panel, accumulate || chunk);
+              b.packed ? b.packed + (j - columns.begin) * depth + packed_size(k.begin, own.size())
+                       : panels;
+          multiply_packed(rows, k.size(), from, own, accumulate || chunk,
+                          is_last ? finish : nullptr);
         }
-        if (finish && chunk == chunks - 1) finish(rows, block);
+        if (done && is_last) done(rows, block);
       }
     }
   }

@@ -8,7 +8,7 @@
 // Indirect Convolution Algorithm".
 #pragma once
 
-#include "_runtime/native/vector.h"
+#include "_runtime/native/finish.h"
 
 namespace paddlejax::ISA {
 
@@ -35,6 +35,18 @@ struct Columns {
   const float* packed = nullptr;  // If `pack` has made panels of the columns that are asked for.
 };
 
+// The columns from `begin` on that one tile takes: a panel. With 16 registers, a last panel of one
+// vector goes with the one before it, since alone it would take a load for each product.
+constexpr Index kWidestStrip = kPanel + (kRegisters == 16 ? kLanes : 0);
+inline Range next_strip(Index begin, Index end) {
+  return {begin, end - begin <= kWidestStrip ? end : begin + kPanel};
+}
+
+// The rows of a whole tile of a strip with so many columns.
+constexpr Index tile_height(Index columns) {
+  return columns > kPanel ? 4 : columns > kPanel - kLanes ? 6 : 8;
+}
+
 inline Index packed_size(Index depth, Index columns) { return depth * round_up(columns, kLanes); }
 
 // Copies `depth` rows of these columns as panels, one after another. A panel is `[depth][kPanel]`,
@@ -42,12 +54,14 @@ inline Index packed_size(Index depth, Index columns) { return depth * round_up(c
 void pack(Columns b, Index depth, Range columns, float* panels);
 
 // Sets these columns of `c`, or adds to them, from the panels that `pack` made of them.
-void multiply_packed(Rows a, Index depth, const float* panels, Range columns, bool accumulate);
+void multiply_packed(Rows a, Index depth, const float* panels, Range columns, bool accumulate,
+                     const Finish* finish = nullptr);
 
-// Packs and multiplies, a block that fits the cache at a time. `finish`, if any, gets each block of
+// Packs and multiplies, a block that fits the cache at a time. `done`, if any, gets each block of
 // `c` as soon as it is complete.
 void multiply(Rows a, Index depth, Columns b, Range columns, bool accumulate,
-              const std::function<void(Rows, Range)>& finish = nullptr);
+              const Finish* finish = nullptr,
+              const std::function<void(Rows, Range)>& done = nullptr);
 
 // to[j * to_stride + i] = from[i * from_stride + j], for i below `rows` and j below `columns`.
 void copy_transposed(const float* from, Index from_stride, Index rows, Index columns, float* to,

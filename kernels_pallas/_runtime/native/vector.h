@@ -16,6 +16,7 @@
 #endif
 
 #define INLINE inline __attribute__((always_inline))
+#define LAMBDA __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 32")
 
 namespace paddlejax::ISA {
@@ -58,7 +59,7 @@ INLINE void store(float* to, Vector v) {
 // `load` and `store` with a count touch only the first lanes' memory. The others load as zero.
 // `fma(a, b, c)` is `a * b + c`, rounded once. `zip` interleaves the lanes of two vectors.
 // `any` says whether a comparison holds in some lane. `pick` gives each lane the one of four floats
-// that the low two bits of its integer name.
+// that the low two bits of its integer name, and `permute` the lane of `v` that its integer names.
 #if defined(__AVX512F__)
 INLINE Vector load(const float* from, Index count) {
   return _mm512_maskz_loadu_ps((1u << count) - 1, from);
@@ -74,6 +75,9 @@ INLINE Integers widen(Halves h) {
 INLINE Vector pick(const float* four, Integers which) {
   const Vector repeated = _mm512_maskz_broadcast_f32x4(0xffff, _mm_loadu_ps(four));
   return _mm512_maskz_permutevar_ps(0xffff, repeated, __m512i(which));
+}
+INLINE Vector permute(Vector v, Integers which) {
+  return _mm512_maskz_permutexvar_ps(0xffff, __m512i(which), v);
 }
 INLINE bool any(Integers holds) { return _mm512_movepi32_mask(__m512i(holds)); }
 INLINE void zip(Vector a, Vector b, Vector& low, Vector& high) {
@@ -101,6 +105,9 @@ INLINE Vector pick(const float* four, Integers which) {
   const __m128 half = _mm_loadu_ps(four);
   return _mm256_permutevar_ps(_mm256_set_m128(half, half), __m256i(which));
 }
+INLINE Vector permute(Vector v, Integers which) {
+  return _mm256_permutevar8x32_ps(v, __m256i(which));
+}
 INLINE bool any(Integers holds) { return _mm256_movemask_ps(Vector(holds)); }
 INLINE void zip(Vector a, Vector b, Vector& low, Vector& high) {
   const Vector even = _mm256_unpacklo_ps(a, b), odd = _mm256_unpackhi_ps(a, b);
@@ -124,6 +131,9 @@ INLINE Integers widen(Halves h) { return Integers(vmovl_u16(uint16x4_t(h))); }
 INLINE Vector pick(const float* four, Integers which) {
   const Integers bytes = (which & 3) * 0x04040404 + 0x03020100;
   return Vector(vqtbl1q_u8(uint8x16_t(vld1q_f32(four)), uint8x16_t(bytes)));
+}
+INLINE Vector permute(Vector v, Integers which) {
+  return Vector(vqtbl1q_u8(uint8x16_t(v), uint8x16_t(which * 0x04040404 + 0x03020100)));
 }
 INLINE bool any(Integers holds) { return vmaxvq_u32(uint32x4_t(holds)); }
 INLINE void zip(Vector a, Vector b, Vector& low, Vector& high) {
@@ -159,6 +169,10 @@ INLINE void for_vectors(Index begin, Index end, Step step) {
 // Asks for the line `floats` beyond `from`, which need not lie in any array, to come to level 2.
 INLINE void prefetch(const float* from, Index floats) {
   __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(from) + 4 * floats), 0, 2);
+}
+
+INLINE void prefetch_to_write(const float* from, Index floats) {
+  __builtin_prefetch(reinterpret_cast<void*>(std::uintptr_t(from) + 4 * floats), 1);
 }
 
 // Keeps a pointer in a register of its own. An address that is the sum of two costs Intel's cores
