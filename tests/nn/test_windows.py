@@ -1,8 +1,12 @@
 """Convolution and pooling over one, two and three spatial axes, against brute force."""
 
+import functools
+
 import jax
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from kernels_pallas._internal import Windows
 from paddlejax import nn
@@ -10,6 +14,7 @@ from paddlejax.nn import functional as F
 from paddlejax.nn.functional import _conv, _conv_transpose, _pooling
 from paddlejax.nn.functional._windows import Layout
 from tests.support import sliding
+from tests.support.compiling import quick_jit
 from tests.support.helpers import normal
 
 IMAGE, KERNEL, STRIDE, DILATION = (7, 6, 5), (3, 2, 2), (2, 3, 1), (2, 1, 2)
@@ -88,6 +93,51 @@ def test_convolution_and_its_transpose(layout, groups):
         parts = zip(np.split(source, groups, -1), np.split(weight, groups), strict=True)
         expected = np.concatenate([reference(*part, windows) for part in parts], -1) + bias
         np.testing.assert_allclose(array, arranged(layout, expected), atol=1e-5)
+
+
+def random_windows(random, rank):
+    """Strides may pass the kernel, and padding the whole span."""
+    kernel, stride, dilation = (tuple(random.integers(1, n, rank).tolist()) for n in (4, 4, 3))
+    padding = tuple(map(tuple, random.integers(0, 3, (rank, 2)).tolist()))
+    windows = Windows((1,) * rank, kernel, stride, dilation, padding)
+    least = [max(1, span - sum(pads)) for span, pads in zip(windows.span, padding, strict=True)]
+    return windows._replace(image=tuple((least + random.integers(0, 4, rank)).tolist()))
+
+
+@pytest.mark.parametrize("rank", [1, 2, 3])
+@settings(max_examples=4)
+@given(seed=st.integers(0, 10**6))
+def test_a_convolution_and_its_transpose_are_each_others_gradient(rank, seed):
+    random = np.random.default_rng([seed, rank])
+    windows = random_windows(random, rank)
+    groups, inputs, outputs = random.choice([1, 1, 2, 5], 3).tolist()
+    x = normal(2, *windows.image, groups * inputs)
+    y = normal(2, *windows.output, groups * outputs, seed=1)
+    weight = normal(groups * outputs, inputs, *windows.kernel, seed=2)
+    options = {"stride": windows.stride, "padding": flat(windows.padding), "groups": groups}
+    options |= {"dilation": windows.dilation, "data_format": ["NLC", "NHWC", "NDHWC"][rank - 1]}
+    forward = functools.partial(getattr(F, f"conv{rank}d"), **options)
+    back = functools.partial(
+        getattr(F, f"conv{rank}d_transpose"), output_size=windows.image, **options
+    )
+
+    @quick_jit
+    def run(x, y, weight):
+        (to_y, pull_y), (to_x, pull_x) = jax.vjp(forward, x, weight), jax.vjp(back, y, weight)
+        (from_y, by_forward), (from_x, by_back) = pull_y(y), pull_x(x)
+        return (to_y, from_x), (to_x, from_y), (by_forward, by_back)
+
+    xs, ys, weights = np.split(x, groups, -1), np.split(y, groups, -1), np.split(weight, groups)
+    expected = [
+        np.concatenate([reference(*pair, windows) for pair in zip(*parts, strict=True)], axis)
+        for reference, parts, axis in (
+            (sliding.convolution, (xs, weights), -1),
+            (sliding.input_gradient, (ys, weights), -1),
+            (sliding.weight_gradient, (xs, ys), 0),
+        )
+    ]
+    for both, exact in zip(run(x, y, weight), expected, strict=True):
+        np.testing.assert_allclose(both, [exact, exact], atol=5e-5)
 
 
 @pytest.mark.parametrize("ceil_mode", [False, True])

@@ -20,7 +20,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-# The exponent of 0. Two of them add up within 32 bits, and a mass below half of it counts as 0.
+# The exponent of 0. Two of them add up within 32 bits. Any below half of it is read as 0 too.
 _NOTHING = -(10**9)
 
 
@@ -34,8 +34,9 @@ class _Mass(NamedTuple):
     def exp(cls, x: jax.Array) -> "_Mass":
         bits = x / math.log(2)
         whole = jnp.round(jax.lax.stop_gradient(jnp.where(bits > _NOTHING, bits, _NOTHING)))
+        # Past 1 it is infinite, or the rounding error of a huge `x`.
         fraction = jnp.where(abs(bits - whole) > 1, 0, bits - whole)
-        return cls(jnp.exp2(fraction), whole.astype(jnp.int32))
+        return cls(jnp.exp(fraction * math.log(2)), whole.astype(jnp.int32))
 
     def log(self) -> jax.Array:
         log = jnp.log(self.mantissa) + self.exponent.astype(self.mantissa.dtype) * math.log(2)

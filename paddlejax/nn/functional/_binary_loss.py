@@ -65,9 +65,8 @@ def binary_cross_entropy_with_logits(
     >>> float(binary_cross_entropy_with_logits([-200.0], [1.0]))
     200.0
     """
-    return reduced(
-        scaled("weight", _of_logits(*paired(logit, label), pos_weight), weight), reduction
-    )
+    loss = _of_logits(*paired(logit, label), pos_weight)
+    return reduced(scaled("weight", loss, weight), reduction)
 
 
 def sigmoid_focal_loss(

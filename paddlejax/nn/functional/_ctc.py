@@ -45,8 +45,8 @@ def ctc_loss(
         reduction: `"sum"`, `"none"`, or `"mean"`, which first divides each row's loss by its number
             of labels, or by 1 if it has none.
         norm_by_times: Divide each row's gradient, but not its loss, by its number of frames.
-        zero_infinity: Give 0 in place of `inf` to a row whose every alignment is masked. Such a row
-            has no gradient either way.
+        zero_infinity: Give 0 in place of `inf` to a row whose every alignment is masked, or whose
+            loss is over 3e8. Such a row has no gradient either way.
 
     Returns:
         A scalar, or with `reduction="none"` each row's loss, `[batch]`.

@@ -68,7 +68,8 @@ def adaptive_avg_pool(layout: Layout, x: ArrayLike, output_size: OutputSize) -> 
     """`adaptive_avg_pool2d` at any rank."""
     x, axes = layout.to_channels_last(as_floating(x)), _axes_within_cells(layout)
     cells, inside = _cells(layout, widen(x), output_size)
-    mean = jnp.where(inside, cells, 0).sum(axes) / inside.sum(axes).astype(cells.dtype)
+    cells = cells if inside.all() else jnp.where(inside, cells, 0)
+    mean = cells.sum(axes) / inside.sum(axes).astype(cells.dtype)
     return layout.from_channels_last(mean.astype(x.dtype))
 
 

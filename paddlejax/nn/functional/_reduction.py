@@ -25,12 +25,15 @@ def integers(name: str, value: ArrayLike) -> jax.Array:
     return array.astype(int)
 
 
-def paired(input: ArrayLike, label: ArrayLike, broadcast: bool = False) -> list[jax.Array]:
+def paired(
+    input: ArrayLike, label: ArrayLike, broadcast: bool = False
+) -> tuple[jax.Array, jax.Array]:
     """Both in one floating type of at least 32 bits, and of one shape."""
     x, y = as_floating(input), jnp.asarray(label)
     if not broadcast:
         check_shape("label", y, x.shape)
-    return jnp.broadcast_arrays(*(a.astype(working_dtype(x, y)) for a in (x, y)))
+    x, y = jnp.broadcast_arrays(*(a.astype(working_dtype(x, y)) for a in (x, y)))
+    return x, y
 
 
 def scaled(name: str, values: jax.Array, factor: ArrayLike | None) -> jax.Array:
