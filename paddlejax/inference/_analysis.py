@@ -117,17 +117,10 @@ def _keeps_rows(op: Op, numbers: dict[object, object]) -> bool:
     return axes == (1,)
 
 
-def statistics(ops: Iterable[Op]) -> dict[Value, Value]:
-    """For each running mean and variance, the value that holds it at the end."""
-    first: dict[object, Value] = {}
-    last: dict[Value, Value] = {}
-    for op in ops:
-        if op.name in ("batch_norm", "sync_batch_norm"):
-            for old, new in zip(op.operands[1:3], (*op.results[1:3], None, None), strict=False):
-                if isinstance(old, Value):
-                    first[new] = first.get(old, old)
-                    last[first[new]] = new if isinstance(new, Value) else old
-    return last
+def statistics(op: Op) -> tuple[Value, ...]:
+    """A batch norm's running mean and variance."""
+    is_norm = op.name in ("batch_norm", "sync_batch_norm")
+    return tuple(values_in(op.operands[1:3])) if is_norm else ()
 
 
 def sparsity_axes(ops: Iterable[Op]) -> dict[Value, tuple[int, int] | None]:

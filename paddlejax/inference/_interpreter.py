@@ -3,12 +3,12 @@
 import dataclasses
 import itertools
 from collections import ChainMap
-from collections.abc import Iterator, MutableMapping, Sequence
+from collections.abc import Callable, Iterator, MutableMapping, Sequence
 from typing import Any, TypeAlias
 
 import jax
 
-from paddlejax.inference import _control
+from paddlejax.inference import _analysis, _control
 from paddlejax.inference._ops import table
 from paddlejax.inference._program import Block, Op, Slot, Value
 
@@ -24,6 +24,7 @@ class Interpreter:
     mode: table.Mode = dataclasses.field(default_factory=table.Mode)
     repeats: int = 1
     ops_run: Iterator[int] = dataclasses.field(default_factory=itertools.count)
+    apply: Callable[[Op, Sequence[Any], table.Mode], Sequence[Any]] = table.apply
 
     def run_ops(self, ops: Sequence[Op], values: Values) -> None:
         """Add their results to `values`."""
@@ -52,10 +53,13 @@ class Interpreter:
             return _control.OPS[op.name](self.inside(number), op, operands, values)
         mode = self.mode.branch(number) if table.TABLE[op.name].takes_mode else self.mode
         try:
-            return table.apply(op, operands, mode)
+            results = self.apply(op, operands, mode)
         except Exception as error:  # A file can hold any operand and any attribute.
             kind = table.DependsOnData if isinstance(error, table.DependsOnData) else ValueError
             raise kind(f"{_described(op, operands)} failed: {error}") from error
+        if mode.batch_statistics:
+            values.update(zip(_analysis.statistics(op), results[1:], strict=False))
+        return results
 
 
 def _read(slot: Slot, values: Values) -> Any:

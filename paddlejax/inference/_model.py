@@ -16,6 +16,7 @@ from paddlejax import nn
 from paddlejax._core.checks import listing
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.inference import _analysis, _files
+from paddlejax.inference._fusion import Fusion, settled
 from paddlejax.inference._interpreter import Interpreter
 from paddlejax.inference._ops.table import Mode, to_jax
 from paddlejax.inference._program import Program, Value, walk
@@ -44,12 +45,12 @@ class Model(nn.Layer):
     alone, follow it with `set_attributes(use_running_average=True)`.
 
     Args:
-        program, weights: As they were read.
+        program, weights: What `load` has read. It is the way to make one.
         outputs, rngs: As for `load`.
 
-    >>> model = load("tests/fixtures/inference/classifier")
+    >>> model = load("tests/fixtures/classifier")
     >>> model.input_names, [name for name, _ in model.named_parameters()][:1]
-    (('image',), ['batch_norm2d_0.b_0'])
+    (('picture',), ['batch_norm2d_0.b_0'])
     """
 
     def __init__(
@@ -83,7 +84,8 @@ class Model(nn.Layer):
         self.deterministic = self.use_running_average = True  # NNX's train() and eval() set these.
         self.rngs = nnx.data(None if rngs is None else rngs["dropout"].fork())
 
-        running, axes = _analysis.statistics(walk(part.ops)), _analysis.sparsity_axes(part.ops)
+        running = {value for op in walk(part.ops) for value in _analysis.statistics(op)}
+        axes = _analysis.sparsity_axes(part.ops)
         for value, array in zip(held, jax.device_put([weights[v.name] for v in held]), strict=True):
             if not value.name or hasattr(self, value.name) or value.name.startswith("_is_"):
                 raise ValueError(f"A layer cannot hold a weight that is named {value.name!r}.")
@@ -119,7 +121,11 @@ class Model(nn.Layer):
                 )
             key = self.rngs()
         arrays = [x if isinstance(x, jax.Array) else _narrowed(x) for x in inputs]
-        outputs, moved = _run(plan, not self.use_running_average, self._weights(), arrays, key)
+        try:
+            outputs, moved = _run(plan, not self.use_running_average, self._weights(), arrays, key)
+        except ValueError as error:
+            error.add_note(f"The model takes {listing(map(_signature, plan.program.inputs))}.")
+            raise
         for name, statistic in moved.items():
             vars(self)[name].set_value(statistic)
         return outputs[0] if len(outputs) == 1 else outputs
@@ -155,20 +161,27 @@ def _run(
     program = plan.program
     values: dict[Value, Any] = {**plan.constants, **dict(zip(plan.weights, weights, strict=True))}
     values |= {value: _checked(value, x) for value, x in zip(program.inputs, inputs, strict=True)}
-    Interpreter(Mode(batch_statistics, key)).run_ops(program.ops, values)
-    latest = _analysis.statistics(program.ops) if batch_statistics else {}
-    moved = {value.name: values[latest[value]] for value in plan.weights if value in latest}
-    return jax.tree.map(to_jax, tuple(values[value] for value in program.outputs)), moved
+    Interpreter(Mode(batch_statistics, key), apply=Fusion(program).apply).run_ops(
+        program.ops, values
+    )
+    held = zip(plan.weights, weights, strict=True)
+    moved = {value.name: values[value] for value, old in held if values[value] is not old}
+    return jax.tree.map(to_jax, tuple(values[value] for value in program.outputs)), settled(moved)
+
+
+def _signature(value: Value) -> str:
+    sizes = ", ".join("any" if size is None else str(size) for size in value.shape or ())
+    return value.name if value.shape is None else f"{value.name} [{sizes}]"
 
 
 def _checked(declared: Value, x: jax.Array) -> jax.Array:
-    """An input in the type that the program declares, though floats stay as wide as they are."""
-    dtype, shape = declared.dtype, declared.shape
-    if shape is not None and (
-        len(shape) != x.ndim or any(n not in (None, m) for n, m in zip(shape, x.shape, strict=True))
-    ):
-        sizes = ", ".join("any" if size is None else str(size) for size in shape)
-        raise ValueError(f"The input {declared.name} must have shape [{sizes}], got {x.shape}.")
+    """An input in the type that the program declares, though floats stay as wide as they are.
+
+    As in Paddle, declared sizes do not bind: PaddleOCR's older models run at others.
+    """
+    dtype = declared.dtype
+    if declared.shape is not None and len(declared.shape) != x.ndim:
+        raise ValueError(f"The input {declared.name} has the wrong rank, with shape {x.shape}.")
     if dtype is None:
         return x
     for kind in (jnp.floating, jnp.integer, jnp.bool_):
@@ -196,7 +209,7 @@ def load(
     Returns:
         A `Model`.
 
-    >>> model = load("tests/fixtures/inference/classifier", outputs="logits")
+    >>> model = load("tests/fixtures/classifier", outputs="logits")
     >>> model(np.zeros((2, 3, 8, 8), np.float32)).shape
     (2, 4)
     """
@@ -210,7 +223,7 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
     >>> from tempfile import TemporaryDirectory
     >>> with TemporaryDirectory() as folder:
-    ...     save(load("tests/fixtures/inference/classifier"), f"{folder}/tuned")
+    ...     save(load("tests/fixtures/classifier"), f"{folder}/tuned")
     ...     sorted(os.listdir(folder))
     ['tuned.json', 'tuned.pdiparams']
     """

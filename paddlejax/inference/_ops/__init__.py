@@ -2,6 +2,7 @@
 
 from paddlejax.inference._ops import (  # noqa: F401
     activations,
+    boxes,
     constants,
     elementwise,
     images,

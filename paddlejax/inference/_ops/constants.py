@@ -47,15 +47,6 @@ def _empty(shape: Ints, *, dtype: Any = _FLOAT32) -> Tensor:
     return filled(shape, 0, dtype)
 
 
-@op("full_batch_size_like")
-def _full_batch_size_like(
-    x: Tensor, *, shape: Ints, dtype: Any, value: float, input_dim_idx: int, output_dim_idx: int
-) -> Tensor:
-    sizes = list(shape)
-    sizes[output_dim_idx] = x.shape[input_dim_idx]
-    return filled(tuple(sizes), value, dtype)
-
-
 @op("full_int_array")
 def _full_int_array(*, value: Ints, dtype: Any = None) -> Tensor:
     return as_type(np.array(value, np.int64), dtype)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from paddlejax.inference._ops.layers import LAYOUTS, PADDING_ALGORITHMS, layout
-from paddlejax.inference._ops.table import Floats, Ints, Tensor, op
+from paddlejax.inference._ops.table import LONGEST_SIDE, Floats, Ints, Tensor, check_limit, op
 from paddlejax.nn import functional as F
 
 
@@ -34,6 +34,7 @@ def _pool(
 ) -> Tensor:
     """With `adaptive`, the kernel's size is the output's."""
     rank, kernel = x.ndim - 2, kernel or kernel_size
+    check_limit("A window or its padding", LONGEST_SIDE, *kernel, *paddings, *strides)
     data_format = layout(data_format, rank)
     if global_pooling or adaptive:
         pool = getattr(F, f"adaptive_{pooling_type}_pool{rank}d")
@@ -83,7 +84,7 @@ class _Side:
         margin = 0 if exclusive else self.padding[0]
         starts = jnp.arange(self.windows) * self.stride - self.padding[0]
         ends = jnp.minimum(starts + self.kernel, self.size + margin)
-        return jnp.maximum(ends - jnp.maximum(starts, -margin), 1)
+        return ends - jnp.maximum(starts, -margin)
 
 
 @op("max_pool2d_with_index", results=2)
@@ -124,18 +125,14 @@ def _interpolate(
     """Sizes in operands come before scales, and those before sizes in attributes."""
     rank, factors = x.ndim - 2, scales or scale
     data_format = layout(data_format, rank)
-    first = 1 if data_format.endswith("C") else 2
     size = sizes or out_size
     if size or not factors or min(factors) <= 0:
         size, factors = size or (out_d, out_h, out_w)[-rank:], ()
     elif len(factors) == 1:
         factors *= rank
-    if interp_method == "nearest" and align_corners:  # Old programs have it, though no API does.
-        for i, old in enumerate(x.shape[first : first + rank]):
-            new = size[i] if size else int(old * factors[i])
-            places = jnp.arange(new) * ((old - 1) / max(new - 1, 1)) + 0.5
-            x = jnp.take(x, places.astype(int), first + i, mode="clip")
-        return x
+    image = x.shape[1:-1] if data_format.endswith("C") else x.shape[2:]
+    known = [n * f for n, f in zip(image, factors, strict=False) if isinstance(n, int)]
+    check_limit("A side", LONGEST_SIDE, *size or known)
     options = interp_method, align_corners, align_mode, data_format.replace("L", "W")
     return F.interpolate(x, size or None, factors or None, *options)
 
@@ -182,11 +179,6 @@ def _pixel_unshuffle(x: Tensor, *, downscale_factor: int, data_format: str = "NC
 @op("channel_shuffle", data_format=("NCHW", "NHWC"))
 def _channel_shuffle(x: Tensor, *, groups: int, data_format: str = "NCHW") -> Tensor:
     return F.channel_shuffle(x, groups, data_format)
-
-
-@op("shuffle_channel")
-def _shuffle_channel(x: Tensor, *, group: int) -> Tensor:
-    return F.channel_shuffle(x, group)
 
 
 @op("unfold")

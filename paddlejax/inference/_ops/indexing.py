@@ -33,16 +33,16 @@ def _index(
     for axis, start, end, step in zip(axes, starts, ends, steps, strict=True):
         axis = normalize_axis_index(axis, x.ndim)
         if axis in dropped:
+            size = x.shape[axis]
+            if isinstance(start, int) and isinstance(size, int) and not -size <= start < size:
+                raise IndexError(f"Index {start} is out of range for an axis of {size}.")
             index[axis] = start
         elif any(isinstance(bound, jax.Array) for bound in (start, end, step)):
             raise DependsOnData("The length of a slice depends on the data, which JAX forbids.")
         else:
-            index[axis] = slice(
-                start, None if isinstance(end, int) and end >= _NO_END else end, step
-            )
-        if isinstance(index[axis], int) and isinstance(size := x.shape[axis], int):
-            if not -size <= index[axis] < size:
-                raise IndexError(f"Index {start} is out of range for an axis of {size}.")
+            # Paddle 2 writes -1 for the end of a slice that runs backwards.
+            is_open = isinstance(end, int) and (end >= _NO_END or (end == -1 and step < 0))
+            index[axis] = slice(start, None if is_open else end, step)
     return tuple(index)
 
 

@@ -111,11 +111,6 @@ def _layer_norm(
     return F.layer_norm(x, x.shape[begin_norm_axis:], weight, bias, epsilon)
 
 
-@op("rms_norm")
-def _rms_norm(x: Tensor, weight: Tensor, *, normalized_shape: Ints, epsilon: float) -> Tensor:
-    return F.rms_norm(x, normalized_shape, None if weight is None else weight.ravel(), epsilon)
-
-
 @op("group_norm", data_format=(*LAYOUTS, "NC", "NCL", "NLC"))
 def _group_norm(
     x: Tensor,

@@ -64,20 +64,6 @@ def _any(xp: Any, x: Tensor, *, axis: Ints = (), keepdim: bool = False) -> Tenso
     return xp.any(x, _axes(x, axis), keepdims=keepdim)
 
 
-@op("var")
-def _var(
-    x: Tensor, *, axis: Ints = (), keepdim: bool = False, unbiased: bool, correction: float = 1
-) -> Tensor:
-    return jnp.var(x, _axes(x, axis), keepdims=keepdim, correction=correction if unbiased else 0)
-
-
-@op("std")
-def _std(
-    x: Tensor, *, axis: Ints = (), keepdim: bool = False, unbiased: bool, correction: float = 1
-) -> Tensor:
-    return jnp.sqrt(_var(x, axis=axis, keepdim=keepdim, unbiased=unbiased, correction=correction))
-
-
 @op("p_norm")
 def _p_norm(
     x: Tensor, *, porder: float = 2, axis: int = -1, keepdim: bool = False, asvector: bool = False

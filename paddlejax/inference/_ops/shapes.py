@@ -9,7 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from paddlejax.inference._ops.table import Ints, Tensor, library, op, to_jax
+from paddlejax.inference._ops.table import (
+    MOST_PARTS,
+    Ints,
+    Tensor,
+    check_limit,
+    library,
+    op,
+    to_jax,
+)
 
 
 def _is(size: Any, marker: int) -> bool:
@@ -65,6 +73,7 @@ def _stack(xp: Any, parts: list[Tensor], *, axis: int = 0) -> Tensor:
 @op("split")
 def _split(xp: Any, x: Tensor, sections: Ints, axis: int) -> list[Tensor]:
     """One section may be -1, for the rest."""
+    check_limit("The number of parts", MOST_PARTS, len(sections))
     rest = x.shape[axis] - sum(n for n in sections if not _is(n, -1))
     ends = list(itertools.accumulate(rest if _is(n, -1) else n for n in sections))
     if ends[-1] != x.shape[axis]:
@@ -74,12 +83,13 @@ def _split(xp: Any, x: Tensor, sections: Ints, axis: int) -> list[Tensor]:
 
 @op("split_with_num")
 def _split_with_num(xp: Any, x: Tensor, axis: int, *, num: int) -> list[Tensor]:
+    check_limit("The number of parts", MOST_PARTS, num)
     return xp.split(x, num, axis)
 
 
 @op("unbind", "unstack")
 def _unbind(xp: Any, x: Tensor, *, axis: int = 0) -> list[Tensor]:
-    return [part.squeeze(axis) for part in xp.split(x, x.shape[axis], axis)]
+    return [part.squeeze(axis) for part in _split_with_num(xp, x, axis, num=x.shape[axis])]
 
 
 @op("expand")
@@ -139,6 +149,9 @@ def _create_array() -> list[Tensor]:
 
 @op("array_write")
 def _array_write(xp: Any, array: list[Tensor], x: Tensor, position: int) -> list[Tensor]:
+    check_limit("The length of a list", MOST_PARTS, position + 1)
+    if isinstance(x, list):
+        raise TypeError("A list holds tensors, and no lists.")
     if not 0 <= position <= len(array):
         raise IndexError(f"Position {position} is out of range for a list of {len(array)}.")
     return [*array[:position], x, *array[position + 1 :]]

@@ -32,6 +32,8 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 MOST_FOLDED = 4096
 MOST_ELEMENTS = 2**31 - 1
+MOST_PARTS = 1024
+LONGEST_SIDE = 2**20
 
 
 class DependsOnData(ValueError):
@@ -114,6 +116,12 @@ def library(*arrays: Any, copies: Any = 1) -> Any:
     if not all(map(is_known, arrays)) or jax.export.is_symbolic_dim(copies):
         return jnp
     return np if copies * math.prod(max(a.size, 1) for a in arrays) <= MOST_FOLDED else jnp
+
+
+def check_limit(what: str, limit: int, *sizes: Any) -> None:
+    """For the sizes that tracing itself takes time or memory for."""
+    if any(not jax.export.is_symbolic_dim(size) and size > limit for size in sizes):
+        raise ValueError(f"{what} may be at most {limit:,}.")
 
 
 def is_known(x: Any) -> bool:
