@@ -11,7 +11,7 @@ The schedules are in `optimizer.lr`.
 
 from paddlejax._core.attributes import AttributedState, L1Decay, L2Decay
 from paddlejax._core.clip import ClipGradByGlobalNorm, ClipGradByNorm, ClipGradByValue
-from paddlejax.optimizer import lr as lr
+from paddlejax.optimizer import lr
 from paddlejax.optimizer._averaged import averaged_model, averaged_params
 from paddlejax.optimizer._ema import EmaState, ema
 from paddlejax.optimizer._lookahead import LookaheadState, lookahead
@@ -66,6 +66,7 @@ __all__ = [
     "ema",
     "lamb",
     "lookahead",
+    "lr",
     "master_weights",
     "model_average",
     "momentum",

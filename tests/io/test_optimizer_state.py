@@ -132,3 +132,71 @@ def test_a_saved_pair_opens_together_or_says_how_to_keep_the_table(tmp_path):
     with pytest.raises(ValueError, match=r"loaded \| io\.state_dict"):
         carry_on_from(io.state_dict(model))
     assert carry_on_from(loaded | io.state_dict(model)).velocity["bias"][...].tolist() == [1, 1]
+
+
+def after(tx, steps, params=PARAMS):
+    def step(_, state):
+        return tx.update(params, state, params, value=1.0)[1]
+
+    return jax.lax.fori_loop(0, steps, step, tx.init(params))
+
+
+def test_a_scheduler_turns_epochs_into_steps_and_back():
+    schedule = optimizer.lr.StepDecay(1.0, 1, 0.5, last_epoch=1, steps_per_epoch=10)
+    fresh = optimizer.momentum(schedule).init(PARAMS)
+    pdopt = VELOCITIES | {"LR_Scheduler": {"last_epoch": 5, "last_lr": 2**-5}}
+    state = io.set_optimizer_state(fresh, pdopt, NAMES, scheduler=schedule)
+    assert state.count == 30
+    chex.assert_trees_all_close(io.optimizer_state_dict(state, NAMES, scheduler=schedule), pdopt)
+    plain = io.optimizer_state_dict(state, NAMES, scheduler=halving)["LR_Scheduler"]
+    assert plain == {"last_epoch": 30, "last_lr": 2**-30}
+    with pytest.raises(ValueError, match="missing: LR_Scheduler"):
+        io.set_optimizer_state(fresh, VELOCITIES, NAMES, scheduler=schedule)
+    with pytest.raises(ValueError, match="from epoch 2"):
+        io.set_optimizer_state(
+            fresh, {"LR_Scheduler": {"last_epoch": 1}}, NAMES, scheduler=schedule
+        )
+
+
+def test_adam_with_masters_masks_and_a_new_plateau_goes_through_a_file(tmp_path):
+    params = jax.tree.map(lambda x: x.astype(jnp.bfloat16), PARAMS)
+    adam = optimizer.adam(optimizer.lr.ReduceOnPlateau(0.1, steps_per_epoch=9))
+    tx = optimizer.master_weights(asp.decorate(adam))
+    pdopt = io.optimizer_state_dict(after(tx, 2, params), NAMES)
+    assert {"linear_0.w_0_fp32_master_0_beta1_pow_acc_0", "linear_1.w_0.asp_mask"} < pdopt.keys()
+    assert pdopt["LR_Scheduler"]["best"] is None
+    io.save(pdopt, tmp_path / "m.pdopt")
+    state = io.set_optimizer_state(tx.init(params), io.load(tmp_path / "m.pdopt"), NAMES)
+    np.testing.assert_equal(io.optimizer_state_dict(state, NAMES), pdopt)
+
+
+def test_sgd_carries_its_masters_and_nothing_else():
+    tx = optimizer.sgd(multi_precision=True)
+    pdopt = io.optimizer_state_dict(tx.init({"a": {"kernel": WEIGHT.astype("f2")}}), NAMES)
+    chex.assert_trees_all_equal(pdopt, {"master_weights": {"linear_0.w_0": WEIGHT}})
+    with pytest.raises(ValueError, match=r"unexpected: linear_0\.w_0_velocity_0"):
+        io.set_optimizer_state(tx.init(PARAMS), VELOCITIES, NAMES)
+
+
+def test_adam_s_problems_say_what_to_do():
+    pdopt = io.optimizer_state_dict(optimizer.adam(amsgrad=True).init(PARAMS), NAMES)
+    pdopt["linear_1.w_0_beta2_pow_acc_0"] /= 2
+    pdopt["linear_1.w_0_beta1_pow_acc_0"] *= np.nan
+    fresh = optimizer.adam(optimizer.lr.ReduceOnPlateau(0.1)).init(PARAMS)
+    with pytest.raises(ValueError, match="unchanged") as error:
+        io.set_optimizer_state(fresh, pdopt, NAMES)
+    for part in ("amsgrad=True", "optax.partition", "not finite", "ReduceOnPlateau's cooldown"):
+        assert part in str(error.value)
+
+
+def test_late_in_a_run_nadam_needs_the_step_and_radam_does_not():
+    tx = optimizer.nadam()
+    pdopt = io.optimizer_state_dict(after(tx, 3000), NAMES)
+    with pytest.raises(ValueError, match="underflowed: pass step="):
+        io.set_optimizer_state(tx.init(PARAMS), pdopt, NAMES)
+    assert io.set_optimizer_state(tx.init(PARAMS), pdopt, NAMES, step=3000).steps == 3000
+
+    tx = optimizer.radam(beta2=0.9)
+    for state in (tx.init(PARAMS), after(tx, 3000)):
+        back = io.set_optimizer_state(tx.init(PARAMS), io.optimizer_state_dict(state, NAMES), NAMES)
+        chex.assert_trees_all_equal(*(jax.jit(tx.update)(PARAMS, s)[0] for s in (back, state)))

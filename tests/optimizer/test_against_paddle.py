@@ -4,16 +4,15 @@ import numpy as np
 import pytest
 
 from paddlejax import io, optimizer
-from tests.optimizer.paddle_runs import (
+from tests.support.optimizer_cases import NAMES, SAVED_AT, START, assert_follows
+from tests.support.optimizer_runs import (
     CASES,
     PADDLE,
-    assert_follows,
     first_state,
     made,
     scheduler,
     train,
 )
-from tests.support.optimizer_cases import NAMES, SAVED_AT, START
 
 
 @pytest.mark.parametrize("case", CASES)
@@ -23,7 +22,7 @@ def test_follows_paddle_from_the_start_and_from_its_pdopt_and_writes_the_same(ca
     assert_follows(train(tx, START, fresh)[0], recorded["path"])
 
     loaded = io.set_optimizer_state(fresh, recorded["pdopt"], NAMES, scheduler=schedule)
-    params = {key: path[SAVED_AT - 1].astype(np.float32) for key, path in recorded["path"].items()}
+    params = {key: path[SAVED_AT - 1] for key, path in recorded["path"].items()}
     assert_follows(train(tx, params, loaded, SAVED_AT)[0], recorded["path"])
 
     _, state = train(tx, START, fresh, 0, SAVED_AT)

@@ -5,7 +5,7 @@
 
 import numpy as np
 
-STEPS, SAVED_AT, EPOCHS = 20, 8, 60
+STEPS, SAVED_AT, RETURNED_AT, EPOCHS = 20, 8, 13, 60
 NAMES = {"w": "linear_0.w_0", "b": "linear_0.b_0", "scale": "norm_scale", "fixed": "fixed_moment_0"}
 _SHAPES = {"w": (5, 3), "b": (3,), "scale": (3,), "fixed": (3,)}
 _random = np.random.RandomState(0)
@@ -133,3 +133,12 @@ def plateaus(lr):
         "floor": lr.ReduceOnPlateau(1.0, factor=0.5, patience=0, min_lr=0.1),
         "epsilon": lr.ReduceOnPlateau(1.0, factor=0.5, patience=0, epsilon=0.1),
     }
+
+
+def assert_follows(path, expected):
+    """Each weight is within 1e-5 of the way that it moved, or of float32's rounding on the way."""
+    for key, found in path.items():
+        moved = np.abs(expected[key] - START[key]).max(0)
+        rounding = 4 * np.spacing(np.abs(expected[key]).max(0).astype(np.float32))
+        error = np.abs(found - expected[key][-len(found) :]).max(0)
+        np.testing.assert_array_less(error, 1e-5 * moved + rounding, err_msg=key)

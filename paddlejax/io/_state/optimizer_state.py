@@ -145,7 +145,7 @@ def _step(epoch: Any, scheduler: Scheduler) -> int | None:
     """The first step of Paddle's epoch."""
     if epoch is None:
         return None
-    first = scheduler.last_epoch + 1 if isinstance(scheduler, lr.LRScheduler) else 0
+    first = scheduler.last_epoch if isinstance(scheduler, lr.LRScheduler) else 0
     if not (is_integer(epoch) and epoch >= first):
         raise ValueError(
             f"The scheduler's last_epoch in pdopt is {epoch!r}, which is no count of steps from"

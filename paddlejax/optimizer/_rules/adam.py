@@ -259,7 +259,10 @@ def _adam_step(leaf: Leaf, **own: jax.Array) -> tuple[jax.Array, ...]:
 
 def _lamb_step(leaf: Leaf, always_adapt: bool, **own: jax.Array) -> tuple[jax.Array, ...]:
     direction, *slots = _direction(leaf, **own)
-    if always_adapt or leaf.decay is not None:
-        adapted, _ = optax.scale_by_trust_ratio().update(direction, optax.EmptyState(), leaf.param)
-        direction = adapted if always_adapt else jnp.where(leaf.decay > 0, adapted, direction)
-    return -leaf.rate * direction, *slots
+    if not always_adapt and leaf.decay is None:
+        return -leaf.rate * direction, *slots
+    # optax's scale_by_trust_ratio takes each of the two norms twice.
+    sizes = jnp.stack([optax.tree.norm(x, squared=True) for x in (leaf.param, direction)])
+    adapts = jnp.all(sizes > 0) & (always_adapt or leaf.decay > 0)
+    of_param, of_direction = jnp.sqrt(jnp.where(adapts, sizes, 1))
+    return -leaf.rate * (of_param / of_direction) * direction, *slots

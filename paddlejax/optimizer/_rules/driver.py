@@ -11,12 +11,13 @@ from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax._core.attributes import (
     ORDINARY,
+    Attributes,
     attributes_by_path,
     split_attributes,
     trained_leaves,
     with_attributes,
 )
-from paddlejax._core.checks import concrete, is_inexact, widen, working_dtype
+from paddlejax._core.checks import concrete, is_inexact, working_dtype
 from paddlejax._core.clip import clipped
 from paddlejax._core.paths import PyTree, leaves_by_path, only_leaves, with_leaves
 from paddlejax._core.state import check_state, full_like, required_params
@@ -102,25 +103,11 @@ class _Driver:
         self._check_slots(state)
         slots = {name: leaves_by_path(getattr(state, name)) for name in rule.slots}
         given, tracked = leaves_by_path(grads), next(iter(slots.values()), None)
-        settings = options.by_leaf(grads if params is None else params, attributes)
-        needs_params = params is not None or rule.needs_params or _is_decayed(settings)
-        weights = required_params(rule.name, params, tracked or {}) if needs_params else {}
-        if tracked is None:  # A rule with no slots remembers no shapes.
-            tracked = {path: widen(weights.get(path, given.get(path))) for path in settings}
-
-        updates, moving = {}, {}
-        for path, grad in given.items():
-            if not is_inexact(grad):
-                updates[path] = jnp.zeros(jnp.shape(grad), jnp.result_type(weights.get(path, 0)))
-            elif not attributes.get(path, ORDINARY).trainable:
-                updates[path] = full_like(grad, 0, jnp.result_type(grad, weights.get(path, grad)))
-            elif path in tracked and jnp.shape(grad) == tracked[path].shape:
-                moving[path] = jnp.asarray(grad, tracked[path].dtype)
-            else:
-                raise ValueError(
-                    f"{rule.name} was initialised with no parameter {path} of shape"
-                    f" {jnp.shape(grad)}."
-                )
+        weights = {} if params is None else required_params(rule.name, params, tracked or {})
+        moving = self._moving(given, tracked, weights, attributes)
+        settings = options.by_leaf(grads if params is None else params, moving, attributes)
+        if params is None and (rule.needs_params or _is_decayed(settings)):
+            required_params(rule.name, params, {})
         if options.grad_clip is not None:
             moving |= clipped(options.grad_clip, moving, attributes)
         if rate is None:
@@ -129,22 +116,49 @@ class _Driver:
         scalars, constants = self._advanced(state)
 
         # On a CPU, XLA makes a pass for each array that it writes, even with its flag for
-        # multi-output fusion. So momentum reads or writes a weight's size six times, where one
-        # fused loop would do so five times.
-        for path, grad in moving.items():
-            leaf = self._leaf(grad, weights.get(path), settings[path], rate, state.count)
+        # multi-output fusion. So momentum reads or writes a weight's size six times and Adam ten,
+        # where one fused loop would do so five and seven times.
+        updates = {}
+        for path, grad in given.items():
+            if not is_inexact(grad):
+                updates[path] = jnp.zeros(jnp.shape(grad), jnp.result_type(weights.get(path, 0)))
+                continue
+            # No wider than needed, since apply_if_finite wants the gradients' dtype back.
+            dtype = jnp.result_type(grad, weights.get(path, grad))
+            if path not in moving:
+                updates[path] = full_like(grad, 0, dtype)
+                continue
+            leaf = self._leaf(moving[path], weights.get(path), settings[path], rate, state.count)
             own = {name: slot[path] for name, slot in slots.items()}
             step, *new = rule.step(leaf, **own, **_cast(constants, leaf.rate.dtype))
             for slot, value in zip(slots.values(), new, strict=True):
                 slot[path] = value
-            # No wider than needed, since apply_if_finite wants the gradients' dtype back.
-            updates[path] = step.astype(
-                jnp.result_type(given[path], weights.get(path, given[path]))
-            )
+            updates[path] = step.astype(dtype)
 
         trees = {name: with_leaves(getattr(state, name), slot) for name, slot in slots.items()}
         state = state._replace(count=optax.safe_increment(state.count), **trees, **scalars)
         return with_leaves(grads, updates), with_attributes(state, attributes)
+
+    def _moving(
+        self,
+        grads: Values,
+        tracked: Values | None,
+        weights: Values,
+        attributes: Mapping[str, Attributes],
+    ) -> dict[str, jax.Array]:
+        """The gradient of each parameter that is trained, in the dtype of its slots."""
+        known = (weights or grads) if tracked is None else tracked  # SGD remembers no shapes.
+        moving = {}
+        for path, grad in grads.items():
+            if not (is_inexact(grad) and attributes.get(path, ORDINARY).trainable):
+                continue
+            if path not in known or jnp.shape(grad) != jnp.shape(known[path]):
+                raise ValueError(
+                    f"{self.rule.name} was initialised with no parameter {path} of shape"
+                    f" {jnp.shape(grad)}."
+                )
+            moving[path] = jnp.asarray(grad, working_dtype(known[path]))
+        return moving
 
     def _check_slots(self, state: Any) -> None:
         kept = {name for name, value in state._asdict().items() if value is not None}

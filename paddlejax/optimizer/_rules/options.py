@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
 
-from paddlejax._core.attributes import ORDINARY, Attributes, L1Decay, L2Decay
+from paddlejax._core.attributes import ORDINARY, Attributes, L1Decay, L2Decay, trained_leaves
 from paddlejax._core.checks import check_number, concrete, is_inexact
 from paddlejax._core.clip import ClipGradBase
 from paddlejax._core.globs import Selector, check_selector, select, warn_about_ties
-from paddlejax._core.paths import PyTree, leaves_by_path
+from paddlejax._core.paths import PyTree
 from paddlejax.optimizer.lr import ReduceOnPlateau
 
 LearningRate: TypeAlias = ArrayLike | optax.Schedule | ReduceOnPlateau
@@ -77,19 +77,19 @@ class Options:
 
     def check_against(self, params: PyTree, attributes: Mapping[str, Attributes]) -> None:
         """A mistyped glob fails at `init` rather than at the first update."""
-        self.by_leaf(params, attributes)
+        self.by_leaf(params, trained_leaves(params), attributes)
         warn_about_ties("decay_mask", self.decay_mask, params)
         warn_about_ties("lr_scale", self.lr_scale, params)
 
-    def by_leaf(self, tree: PyTree, attributes: Mapping[str, Attributes]) -> dict[str, Settings]:
-        """The settings of each leaf that is trained."""
+    def by_leaf(
+        self, tree: PyTree, leaves: Mapping[str, Any], attributes: Mapping[str, Attributes]
+    ) -> dict[str, Settings]:
+        """The settings of these `leaves` of `tree`."""
         decays = _multipliers("decay_mask", self.decay_mask, tree)
         scales = _multipliers("lr_scale", self.lr_scale, tree)
         settings = {}
-        for path, leaf in leaves_by_path(tree).items():
+        for path, leaf in leaves.items():
             own = attributes.get(path, ORDINARY)
-            if not (own.trainable and is_inexact(leaf)):
-                continue
             parameter = Parameter(own.paddle_name or path, leaf)
             decay = 0 if self.is_decayed and not self.is_decayed(parameter) else decays.get(path, 1)
             scale = scales.get(path, 1) * own.learning_rate

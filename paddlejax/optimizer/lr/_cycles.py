@@ -87,7 +87,7 @@ class CosineAnnealingWarmRestarts(LRScheduler):
         # A logarithm would find the run too, but rounds to the wrong one at some restarts.
         ends = itertools.accumulate(int(self.T_0) * int(self.T_mult) ** i for i in range(32))
         starts = jnp.array([0, *(end for end in ends if end < _LAST_STEP), _LAST_STEP])
-        run = jnp.sum(epoch[..., None] >= starts[1:-1], -1)
+        run = jnp.sum(jnp.expand_dims(epoch, -1) >= starts[1:-1], -1)
         left = (starts[run + 1] - epoch) / (starts[run + 1] - starts[run])
         return _cosine(self.base_lr, self.eta_min, left)
 

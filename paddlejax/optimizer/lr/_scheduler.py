@@ -44,7 +44,7 @@ class LRScheduler:
         check_count("steps_per_epoch", steps_per_epoch)
         check_quiet(verbose)
         self.base_lr = check_number("learning_rate", learning_rate, 0)
-        self.last_epoch: Any = last_epoch
+        self.last_epoch: Any = last_epoch + 1  # As in Paddle, whose constructor takes a step.
         self.steps_per_epoch = steps_per_epoch
 
     def __call__(self, step: ArrayLike) -> jax.Array:
@@ -62,7 +62,7 @@ class LRScheduler:
             return self._state_at(int(self._epoch(step)))
 
     def _epoch(self, step: Any) -> Any:
-        return self.last_epoch + 1 + step // self.steps_per_epoch
+        return self.last_epoch + step // self.steps_per_epoch
 
     def _rate_at(self, epoch: Any) -> jax.Array:
         now = copy.copy(self)

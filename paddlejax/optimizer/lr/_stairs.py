@@ -119,4 +119,4 @@ def _reached(boundaries: np.ndarray, epoch: jax.Array) -> jax.Array:
     """The index of the first boundary past `epoch`. Some recipes have one for every step."""
     rising = np.ceil(np.maximum.accumulate(boundaries)).clip(max=2**31 - 1).astype(np.int32)
     found = jnp.searchsorted(rising, epoch, side="right", method="scan_unrolled")
-    return found.astype(epoch.dtype)
+    return found.astype(int)

@@ -7,6 +7,7 @@ import optax
 from jax.typing import ArrayLike
 
 from paddlejax._core.checks import check_count, check_number
+from paddlejax.optimizer.lr._plateau import ReduceOnPlateau
 from paddlejax.optimizer.lr._scheduler import LRScheduler, check_positive
 
 
@@ -42,6 +43,11 @@ class LinearWarmup(LRScheduler):
         self.start_lr = check_number("start_lr", start_lr, 0)
         super().__init__(start_lr, last_epoch, verbose, steps_per_epoch=steps_per_epoch)
         self.warmup_steps, self.end_lr = warmup_steps, check_number("end_lr", end_lr, 0)
+        if isinstance(learning_rate, ReduceOnPlateau):
+            raise TypeError(
+                "ReduceOnPlateau is no function of the step. Chain it after an optimizer whose rate"
+                " is LinearWarmup(1.0, warmup_steps, 0.0, 1.0)."
+            )
         if not callable(learning_rate):
             learning_rate = check_number("learning_rate", learning_rate, 0)
         self.learning_rate: Any = learning_rate

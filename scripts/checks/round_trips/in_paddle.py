@@ -10,6 +10,7 @@ import numpy as np
 import paddle
 from paddle.incubate import asp
 
+from scripts.checks.round_trips import optimizers_in_paddle
 from tests.support import round_trip
 from tests.support.round_trip import STEPS, check
 
@@ -92,6 +93,8 @@ def check_returned_files(folder):
 
 if __name__ == "__main__":
     folder = Path(sys.argv[2])
+    if int(paddle.version.major) >= 3:  # Paddle 2 lacks several of the optimizers.
+        optimizers_in_paddle.main(sys.argv[1], folder)
     if sys.argv[1] == "leave":
         print(f"Paddle {paddle.__version__}", flush=True)
         begin_run(folder)

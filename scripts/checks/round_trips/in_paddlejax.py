@@ -8,6 +8,7 @@ import numpy as np
 from flax import nnx
 
 from paddlejax import io, models
+from scripts.checks.round_trips import optimizers_in_paddlejax
 from tests.support import round_trip
 from tests.support.carry_on import carry_on
 from tests.support.round_trip import check
@@ -27,6 +28,7 @@ def open_resnet(folder, name):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     carry_on(folder)
+    optimizers_in_paddlejax.main(folder)
     for name in round_trip.RESNETS:
         open_resnet(folder, name)
     arrays = round_trip.arrays() | {"bfloat16": jnp.array([1.5, -2], jnp.bfloat16)}

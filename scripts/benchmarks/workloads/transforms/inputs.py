@@ -6,6 +6,7 @@ from scripts.benchmarks.inputs import normal
 from tests.support import store
 
 STEPS_A_CALL = 32  # Long enough to include the average's occasional work.
+ADAMW_RATE, ADAMW_DECAY, CLIP_NORM = 1e-3, 0.05, 1.0
 
 
 def parameters(copies):

@@ -32,6 +32,12 @@ def momentum(copies):
     return timed(optax.sgd(LEARNING_RATE, MOMENTUM), copies)
 
 
+def adamw(copies: int, clipped: bool) -> tuple:
+    tx = optax.adamw(inputs.ADAMW_RATE, weight_decay=inputs.ADAMW_DECAY)
+    clip = optax.clip_by_global_norm(inputs.CLIP_NORM) if clipped else optax.identity()
+    return timed(optax.chain(clip, tx), copies)
+
+
 def chained(copies):
     """The least that does the job: fixed masks, and one running sum with no windows."""
 

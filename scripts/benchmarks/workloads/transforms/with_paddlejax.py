@@ -11,6 +11,12 @@ def momentum(copies):
     return timed(optimizer.momentum(LEARNING_RATE, MOMENTUM), copies)
 
 
+def adamw(copies: int, clipped: bool) -> tuple:
+    clip = optimizer.ClipGradByGlobalNorm(inputs.CLIP_NORM) if clipped else None
+    tx = optimizer.adamw(inputs.ADAMW_RATE, weight_decay=inputs.ADAMW_DECAY, grad_clip=clip)
+    return timed(tx, copies)
+
+
 def chained(copies):
     tx = optax.chain(
         optimizer.momentum(LEARNING_RATE, MOMENTUM),

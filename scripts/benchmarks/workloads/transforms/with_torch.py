@@ -6,18 +6,21 @@ from scripts.benchmarks.inputs import LEARNING_RATE, MOMENTUM, fingerprint, norm
 from scripts.benchmarks.workloads.transforms import inputs
 
 
-def _timed(copies, make_after_step):
+def _sgd(params):
+    return torch.optim.SGD(params, LEARNING_RATE, MOMENTUM, fused=True).step
+
+
+def _timed(copies, *make_stages):
     weights = inputs.parameters(copies)
     params = {key: torch.tensor(weight) for key, weight in weights.items()}
     for param in params.values():
         param.grad = 0.01 * param
-    optimizer = torch.optim.SGD(params.values(), LEARNING_RATE, MOMENTUM, fused=True)
-    after_step = make_after_step(list(params.values()))
+    stages = [make(list(params.values())) for make in make_stages]
 
     def run():
         for _ in range(inputs.STEPS_A_CALL):
-            optimizer.step()
-            after_step()
+            for stage in stages:
+                stage()
 
     run()
     moved = torch_setup.to_numpy(params["0.fc.weight"]) - weights["0.fc.weight"]
@@ -25,7 +28,18 @@ def _timed(copies, make_after_step):
 
 
 def momentum(copies):
-    return _timed(copies, lambda params: lambda: None)
+    return _timed(copies, _sgd)
+
+
+def adamw(copies: int, clipped: bool) -> tuple:
+    def clipping(params):
+        return lambda: torch.nn.utils.clip_grad_norm_(params, inputs.CLIP_NORM, foreach=True)
+
+    def stepping(params):
+        rate, decay = inputs.ADAMW_RATE, inputs.ADAMW_DECAY
+        return torch.optim.AdamW(params, rate, weight_decay=decay, fused=True).step
+
+    return _timed(copies, *[clipping] * clipped, stepping)
 
 
 def chained(copies):
@@ -36,7 +50,7 @@ def chained(copies):
         masks, sums = [(p != 0).float() for p in pruned], list(map(torch.zeros_like, params))
         return lambda: (torch._foreach_mul_(pruned, masks), torch._foreach_add_(sums, params))
 
-    return _timed(copies, masking_and_summing)
+    return _timed(copies, _sgd, masking_and_summing)
 
 
 def mask(rows, columns, input_axis):

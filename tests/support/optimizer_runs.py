@@ -1,4 +1,4 @@
-"""Our side of `tests/support/optimizer_cases.py`."""
+"""Our side of `optimizer_cases.py`."""
 
 import functools
 
@@ -18,7 +18,7 @@ CASES = cases.optimizers(optimizer)
 
 def variables(case, values=cases.START):
     attributes = cases.attributes(optimizer) if case.endswith("attributes") else {}
-    if case == "adamw spared" or case == "lamb spared":
+    if case.endswith("spared"):
         attributes = {key: {"paddle_name": name} for key, name in cases.NAMES.items()}
     return {key: nnx.Param(value, **attributes.get(key, {})) for key, value in values.items()}
 
@@ -53,12 +53,3 @@ def train(tx, params, state, first=0, last=cases.STEPS):
         params, state = step(tx, params, state, grads, np.float32(cases.METRICS[i]))
         path.append(leaves_by_path(params))
     return {key: np.stack([values[key] for values in path]) for key in params}, state
-
-
-def assert_follows(path, expected):
-    """Each weight is within 1e-5 of the way that it moved, or of float32's rounding on the way."""
-    for key, found in path.items():
-        moved = np.abs(expected[key] - cases.START[key]).max(0)
-        rounding = 4 * np.spacing(np.abs(expected[key]).max(0).astype(np.float32))
-        error = np.abs(found - expected[key][-len(found) :]).max(0)
-        np.testing.assert_array_less(error, 1e-5 * moved + rounding, err_msg=key)
