@@ -4,6 +4,7 @@ from kernels_pallas._attention.api import Attention
 from kernels_pallas._batch_norm.activations import ACTIVATIONS, hardswish, relu
 from kernels_pallas._batch_norm.api import batch_norm
 from kernels_pallas._batch_norm.xla import Norm
+from kernels_pallas._convolution.adjoint import transposed_convolution
 from kernels_pallas._convolution.api import Convolution
 from kernels_pallas._convolution.xla import dimension_numbers
 from kernels_pallas._layer_norm.api import layer_norm
@@ -36,4 +37,5 @@ __all__ = [
     "recur",
     "relu",
     "standardized",
+    "transposed_convolution",
 ]

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 
 from kernels_pallas._batch_norm.api import batch_norm
 from kernels_pallas._batch_norm.xla import Norm, Normalized
-from kernels_pallas._convolution import cpu, plain
+from kernels_pallas._convolution import adjoint, cpu, plain
 from kernels_pallas._runtime import dispatch
 from kernels_pallas._windows import Windows
 
@@ -40,6 +40,9 @@ class Convolution(NamedTuple):
         return jnp.result_type(*jax.tree.leaves(self[:3]))
 
     def output(self) -> jax.Array:
+        if self.windows.rank == 3 and self.x.dtype != bool and dispatch.on_cpu(*self[:3]):
+            y = adjoint.of_volumes(self.x, self.weight, windows=self.windows, groups=self.groups)
+            return (y if self.bias is None else y + self.bias).astype(self.dtype)
         return self._natively(None, None, None)[0] if self._is_native() else plain.convolve(*self)
 
     def normalized(

@@ -12,7 +12,6 @@ from jax.typing import ArrayLike, DTypeLike
 from kernels_pallas._internal import Convolution
 from paddlejax._core.checks import check_choice
 from paddlejax._core.paths import AXES_TAG
-from paddlejax.nn._conv_transpose import Conv2DTranspose  # noqa: F401
 from paddlejax.nn._parameters import Attr, normal, parameter, required_weight, value_of
 from paddlejax.nn._windowed import Windowed
 from paddlejax.nn.functional._conv import convolution

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from kernels_pallas._internal import Windows, dimension_numbers
+from kernels_pallas._internal import Windows, transposed_convolution
 from paddlejax._core.checks import check_count, is_integer
 from paddlejax.nn.functional._linear import add_bias
 from paddlejax.nn.functional._windows import Layout, Padding, Size
@@ -64,8 +64,8 @@ def conv2d_transpose(
     """The transpose of `conv2d` with the same `weight` and options, which is its input gradient.
 
     Pixel `i` of channel `c` adds `x[c, i] * weight[c, o, j]` to output channel `o` at pixel
-    `i * stride + j * dilation - before`. It is computed as a fractionally strided convolution: see
-    Dumoulin and Visin (2016), "A guide to convolution arithmetic for deep learning".
+    `i * stride + j * dilation - before`. See Dumoulin and Visin (2016), "A guide to convolution
+    arithmetic for deep learning".
 
     Args:
         x: `[batch, in, height, width]`, or `[batch, height, width, in]` for `"NHWC"`.
@@ -140,7 +140,7 @@ def conv_transpose(
     output_size: Size | None,
 ) -> jax.Array:
     """`conv2d_transpose` for any number of spatial axes."""
-    x, weight, rank = layout.to_channels_last(x), jnp.asarray(weight), layout.rank
+    x, weight = layout.to_channels_last(x), jnp.asarray(weight)
     check_count("groups", groups)
     if weight.ndim != x.ndim or len(weight) % groups or len(weight) != x.shape[-1]:
         raise ValueError(
@@ -149,30 +149,15 @@ def conv_transpose(
             f" as {layout.data_format}."
         )
     windows = layout.windows(x, weight.shape[2:], stride, padding, dilation)
-    extra = _output_padding(layout, windows, output_padding, output_size)
-    edges = [
-        (before, after + more)
-        for (before, after), more in zip(windows.backwards().padding, extra, strict=True)
-    ]
-    by_group = jnp.flip(weight, tuple(range(2, rank + 2))).reshape(groups, -1, *weight.shape[1:])
-    kernel = jax.lax.collapse(by_group.transpose(*range(3, rank + 3), 1, 0, 2), rank + 1)
+    windows = windows._replace(image=_output_sides(layout, windows, output_padding, output_size))
     dtype = jnp.result_type(x, weight)
-    y = jax.lax.conv_general_dilated(
-        x.astype(dtype),
-        kernel.astype(dtype),
-        (1,) * rank,
-        edges,
-        lhs_dilation=windows.stride,
-        rhs_dilation=windows.dilation,
-        dimension_numbers=dimension_numbers(rank, spatial_first=True),
-        feature_group_count=groups,
-    )
+    y = transposed_convolution(x.astype(dtype), weight.astype(dtype), windows, groups)
     return layout.from_channels_last(add_bias(y, bias))
 
 
-def _output_padding(
+def _output_sides(
     layout: Layout, windows: Windows, given: Any, output_size: Size | None
-) -> list[int]:
+) -> tuple[int, ...]:
     axes = zip(windows.image, windows.stride, windows.span, windows.padding, strict=True)
     least = [(size - 1) * stride + span - sum(pads) for size, stride, span, pads in axes]
     extra = list(given) if isinstance(given, Sequence) else [given] * layout.rank
@@ -188,6 +173,7 @@ def _output_padding(
             f"output_padding, or what output_size adds to {least}, must be at least 0 and below"
             f" the stride or dilation {limits}; got {extra}."
         )
-    if any(size + more < 1 for size, more in zip(least, extra, strict=True)):
+    sides = tuple(size + int(more) for size, more in zip(least, extra, strict=True))
+    if any(side < 1 for side in sides):
         raise ValueError(f"A padding of {windows.padding} leaves no output.")
-    return extra
+    return sides
