@@ -14,6 +14,7 @@ PEERS = {
     "paddle2": ["paddlepaddle==2.6.2", "numpy<2", "setuptools", "seqeval"],
     "torch": ["torch==2.13.0", "numpy", "pytorch-crf", "timm", "transformers"],
     "distrax": ["distrax==0.1.9"],
+    "openvino": ["--no-deps", "openvino==2026.5.1", "numpy"],  # Without its telemetry package.
 }
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from scripts import environments
 from scripts.benchmarks import hub, report, rows
 from scripts.benchmarks.harness import Unavailable, Worker, race
+from scripts.benchmarks.workloads.programs import inputs as programs
 
 FORMAT_VERSION = 1
 OURS = "paddlejax"
@@ -32,6 +33,17 @@ def measure(row, workers, turns, with_growth):
     return result
 
 
+def has_its_files(row: rows.Row) -> bool:
+    """Says so if it has not."""
+    if row.workload != "programs.predict" or (path := programs.program(row.arguments[1])).exists():
+        return True
+    print(
+        f"SKIPPED: {row.title}, which needs {path}. {programs.VARIABLE} names another folder.",
+        file=sys.stderr,
+    )
+    return False
+
+
 def run(chosen, options, jax, platform, device):
     if any(row.workload in hub.WORKLOADS for row in chosen):
         hub.stay_offline_if_unreachable()
@@ -52,7 +64,7 @@ def run(chosen, options, jax, platform, device):
             "failed": [],
         }
         print(report.heading(results), flush=True)
-        for row in chosen:
+        for row in filter(has_its_files, chosen):
             try:
                 result = measure(row, workers, options.turns, not options.no_growth)
             except (AssertionError, Unavailable) as error:

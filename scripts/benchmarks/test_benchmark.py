@@ -44,6 +44,17 @@ def test_a_peer_that_disagrees_fails_its_row(check):
         speed.measure(ROW, WORKERS | {"absent": Scripted(1, check)}, 1, with_growth=False)
 
 
+def test_a_program_that_is_not_there_is_skipped_aloud(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(speed.programs, "FOLDER", tmp_path)
+    row = rows.Row("Reading", "programs.predict", (1, "reader", 48, 320), ())
+    assert not speed.has_its_files(row)
+    assert "SKIPPED: Reading" in capsys.readouterr().err
+    (tmp_path / "reader").mkdir()
+    (tmp_path / "reader" / "model.pdmodel").touch()
+    assert speed.has_its_files(row)
+    assert speed.has_its_files(ROW)
+
+
 def test_a_large_output_does_not_hide_a_small_one():
     assert harness.agrees([[11.0001], [3e-5]], [[11.0], [3e-5]], 1e-4)
     assert not harness.agrees([[11.0], [0.0]], [[11.0], [3e-5]], 1e-4)

@@ -46,6 +46,10 @@ class Library:
             paddle.set_device(platform)
             self.wait = lambda _: platform == "cpu" or paddle.device.synchronize()
             self.set_precision = lambda _: None  # The peer is Paddle's build for CPUs.
+        elif self.module == "openvino":
+            self.wait = self.set_precision = lambda _: (
+                None
+            )  # It runs on the CPU, and returns when done.
         else:
             import jax
 
