@@ -65,7 +65,7 @@ def _plain_transposed(x: jax.Array, weight: jax.Array, *, windows: Windows, grou
 
 def _stacked(x: jax.Array, windows: Windows, groups: int) -> jax.Array:
     """`[batch * output slices, height, width, groups * kd * in / groups]`."""
-    depth = Windows(*(field[:1] for field in windows))
+    depth = Windows._make(field[:1] for field in windows)
     taps = depth.taps(jax.lax.collapse(x, 2), 0)
     by_group = [tap.reshape(-1, *x.shape[2:4], groups, x.shape[4] // groups) for tap in taps]
     return jax.lax.collapse(jnp.concatenate(by_group, -1), 3)
@@ -76,7 +76,7 @@ def _stacked_weight(weight: jax.Array) -> jax.Array:
 
 
 def _in_slices(windows: Windows) -> Windows:
-    return Windows(*(field[1:] for field in windows))
+    return Windows._make(field[1:] for field in windows)
 
 
 def _output(x: jax.Array, weight: jax.Array, windows: Windows, groups: int) -> jax.Array:
