@@ -13,6 +13,8 @@ from kernels_pallas._max_pool.api import max_pool
 from kernels_pallas._max_pool.xla import lowest
 from kernels_pallas._recurrence.api import recur
 from kernels_pallas._recurrence.xla import GRU_CELL, LSTM_CELL, Cell, State, Weights
+from kernels_pallas._resize.api import resize
+from kernels_pallas._resize.taps import Taps
 from kernels_pallas._sparse_matmul.packing import is_2_4
 from kernels_pallas._windows import Windows
 
@@ -25,6 +27,7 @@ __all__ = [
     "Convolution",
     "Norm",
     "State",
+    "Taps",
     "Weights",
     "Windows",
     "batch_norm",
@@ -36,6 +39,7 @@ __all__ = [
     "max_pool",
     "recur",
     "relu",
+    "resize",
     "standardized",
     "transposed_convolution",
 ]

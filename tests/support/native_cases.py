@@ -129,6 +129,23 @@ def max_pool(draws):
     return lambda x: kernels.max_pool(x, windows), (x,)
 
 
+def resize(draws):
+    """Bands of random weights, some of them zero, along one to three sides."""
+
+    def taps(most):
+        size, new_size, count = draws.size(most), draws.size(most), draws.pick(1, 2, 2, 5)
+        pixels = np.arange(new_size)[:, None] * size // new_size + np.arange(count) - 1
+        weights = draws.normal(new_size, count).round(draws.pick(0, 3))
+        weights[0] = 1
+        return kernels.Taps.of(size, pixels.clip(0, size - 1), weights)
+
+    axes = tuple(map(taps, [[300], [70, 70], [90, 6], [9, 12, 20]][draws.seed % 4]))
+    sides, channels = [axis.size for axis in axes], draws.size(draws.pick(7, 80))
+    first = draws.pick(1, 2)
+    x = draws.normal(draws.batch(3), *([*sides, channels] if first == 1 else [channels, *sides]))
+    return lambda x: kernels.resize(x, first, axes), (x,)
+
+
 def recurrence(draws):
     cell, reverse = draws.pick(kernels.LSTM_CELL, kernels.GRU_CELL), draws.pick(False, True)
     steps, batch, features, width = draws.size(9), draws.batch(20), draws.size(30), draws.size(70)

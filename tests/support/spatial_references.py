@@ -6,8 +6,10 @@ import numpy as np
 
 
 def resizing_matrix(size, new_size, mode, align_corners=False, align_mode=0, antialias=False):
-    """`[new_size, size]`, by evaluating the filter at every pixel, and at those beyond the edges."""
-    step = (size - 1) / max(new_size - 1, 1) if align_corners else size / new_size
+    """`[new_size, size]`, by evaluating the filter at every pixel, and beyond the edges."""
+    step = size / new_size
+    if align_corners:
+        step = (size - 1) / (new_size - 1) if new_size > 1 else 0
     centred = not (align_corners or (align_mode and mode == "bilinear" and not antialias))
     stretch, a = (max(step, 1), -0.5) if antialias else (1, -0.75)
     matrix = np.zeros((new_size, size))

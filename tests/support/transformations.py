@@ -44,3 +44,18 @@ def check_any_batch(function, *arrays):
     exported = jax.export.export(jax.jit(function))(*types)
     found, expected = quick_jit(lambda *x: (exported.call(*x), function(*x)))(*arrays)
     np.testing.assert_allclose(found, expected, rtol=1e-5, atol=1e-5)
+
+
+def check_batch_stays_sharded(function, *arrays):
+    """On an explicit mesh, where each operation must say how its result is sharded."""
+    mesh = jax.sharding.AbstractMesh((2,), ("d",), (jax.sharding.AxisType.Explicit,))
+    by_batch = jax.NamedSharding(mesh, jax.P("d"))
+
+    def passes(*arrays):
+        y, pull_back = jax.vjp(function, *arrays)
+        return y, *pull_back(y)
+
+    with jax.sharding.use_abstract_mesh(mesh):
+        types = [jax.ShapeDtypeStruct(x.shape, x.dtype, sharding=by_batch) for x in arrays]
+        results = jax.make_jaxpr(passes)(*types).out_avals
+    assert [result.sharding.spec[0] for result in results] == ["d"] * (1 + len(arrays))

@@ -12,7 +12,11 @@ from tests.support.compiling import quick_jit
 from tests.support.helpers import normal
 from tests.support.spatial_references import roi_matrix
 from tests.support.spatial_replay import GROUPS, check_against_paddle
-from tests.support.transformations import check_any_batch, check_transformations
+from tests.support.transformations import (
+    check_any_batch,
+    check_batch_stays_sharded,
+    check_transformations,
+)
 
 X, WEIGHT, OFFSET = normal(2, 4, 5, 7), normal(6, 2, 2, 2, seed=1), normal(2, 8, 4, 6, seed=2)
 BOXES, COUNTS = np.float32([[0.5, 1, 6.2, 4], [1, 0.3, 3, 5], [2, 2, 2.5, 2.4]]), np.int32([1, 2])
@@ -52,6 +56,12 @@ def test_any_batch_in_an_export():
     check_any_batch(deformed, X, OFFSET)
     check_any_batch(pooled, X, BOXES[:2])
     check_any_batch(yolo, normal(2, 7, 3, 2))
+
+
+def test_a_sharded_batch():
+    check_batch_stays_sharded(deformed, X, OFFSET)
+    check_batch_stays_sharded(yolo, normal(2, 7, 3, 2))
+    check_batch_stays_sharded(lambda x, b: ops.roi_align(x, b, np.int32([1, 1]), 2), X, BOXES[:2])
 
 
 def test_the_deformable_layer_with_no_offset_is_a_convolution_and_is_pruned_like_one():

@@ -20,6 +20,7 @@
   DO(max_pool_gradient) \
   DO(recurrence) \
   DO(recurrence_gradient) \
+  DO(resize) \
   DO(softmax) \
   DO(softmax_jacobian) \
   DO(sparse_matmul)

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from paddlejax.nn.functional._taps import Taps
+from kernels_pallas._internal import Taps
 
 # `Taps` are compared by identity, so like layers share a compiled program by way of this cache.
 _remembered = functools.lru_cache(maxsize=512)

@@ -33,7 +33,7 @@ def grid_sample(
             the width comes first, and runs from -1 to 1 across the image. A NaN gives NaN.
         mode: `"bilinear"`, for volumes too, or `"nearest"`, where a tie goes to the even pixel.
         padding_mode: What lies outside: `"zeros"`, `"border"` or `"reflection"`.
-        align_corners: Whether -1 and 1 are the centres of the outermost pixels, or their outer edges.
+        align_corners: Whether -1 and 1 are the centres of the end pixels, or their outer edges.
 
     Returns:
         `[batch, channels, *new sides]`.

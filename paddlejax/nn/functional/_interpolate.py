@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
+from kernels_pallas._internal import Taps, resize
 from paddlejax._core.checks import as_floating, check_choice
 from paddlejax.nn.functional import _filters
-from paddlejax.nn.functional._pool import adaptive_avg_pool
+from paddlejax.nn.functional._pooling import adaptive_avg_pool
 from paddlejax.nn.functional._spatial import layout_of, static
-from paddlejax.nn.functional._taps import Taps, resize
 from paddlejax.nn.functional._windows import Layout
 
 Sides: TypeAlias = ArrayLike | Sequence[ArrayLike] | None
@@ -50,7 +50,7 @@ def interpolate(
         mode: `"nearest"`; `"linear"`, `"bilinear"` or `"trilinear"`, by the number of sides;
             `"bicubic"`, which is Keys's filter with `a = -0.75`; or `"area"`, which is adaptive
             average pooling.
-        align_corners: Keep the centres of the first and last pixels in place, not their outer edges.
+        align_corners: Keep the centres of the end pixels in place, not their outer edges.
         align_mode: 0 or 1. It moves the places of the three linear modes only, without `antialias`.
         data_format: `"NCW"`, `"NCHW"` or `"NCDHW"`, which are the defaults, or `"NWC"`, `"NHWC"` or
             `"NDHWC"`.
@@ -85,9 +85,7 @@ def interpolate(
         make = _filters.antialiased if antialias else _filters.interpolating
         return make(side, new_side, step, bool(centred), cubic)
 
-    return resize(
-        x, dict(zip(layout.spatial_axes, map(taps, sides, new_sides, steps), strict=True))
-    )
+    return resize(x, layout.spatial_axes[0], tuple(map(taps, sides, new_sides, steps)))
 
 
 def upsample(

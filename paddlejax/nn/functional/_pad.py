@@ -14,7 +14,7 @@ from paddlejax.nn.functional._windows import Layout
 
 Widths: TypeAlias = ArrayLike | Sequence[int]
 
-NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+_NUMPY_MODES = {"reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 
 
 def pad(
@@ -49,7 +49,7 @@ def pad(
     >>> pad(jnp.array([[[1, 2, 3]]]), [2, 1], "reflect").tolist()
     [[[3, 2, 1, 2, 3, 2]]]
     """
-    check_choice("mode", mode, ("constant", *NUMPY_MODES))
+    check_choice("mode", mode, ("constant", *_NUMPY_MODES))
     x = jnp.asarray(x)
     widths = _by_axis(x, static("pad", pad), mode, data_format, pad_from_left_axis)
     for side, (before, after) in zip(x.shape, widths, strict=True):
@@ -60,9 +60,11 @@ def pad(
                 f"To reflect, each width must be less than its side; got pad={pad} for {x.shape}."
             )
     if mode != "constant":
-        added = [(max(before, 0), max(after, 0)) for before, after in widths]
+        added = [(max(before, 0), max(after, 0)) for before, after in widths[1:]]
+        # Mapped, since `jnp.pad` slices every axis, which a batch on an explicit mesh forbids.
+        extend = jax.vmap(lambda one: jnp.pad(one, added, _NUMPY_MODES[mode]))
         # Widened for the gradient's sake, which sums over the copies of a pixel.
-        x = jnp.pad(widen(x) if is_inexact(x) else x, added, NUMPY_MODES[mode]).astype(x.dtype)
+        x = extend(widen(x) if is_inexact(x) else x).astype(x.dtype)
         widths = [(min(before, 0), min(after, 0)) for before, after in widths]
     return jax.lax.pad(x, jnp.asarray(value, x.dtype), [(*pair, 0) for pair in widths])
 

@@ -41,7 +41,8 @@ def pixel_shuffle(
     batch, height, width, channels = x.shape
     kept = _divided("channels", channels, "upscale_factor squared", r * r)
     y = x.reshape(batch, height, width, kept, r, r).transpose(0, 1, 4, 2, 5, 3)
-    return layout.from_channels_last(y.reshape(batch, height * r, width * r, kept))
+    # One axis at a time, which is all that a reshape may merge or split on an explicit mesh.
+    return layout.from_channels_last(jax.lax.collapse(jax.lax.collapse(y, 3, 5), 1, 3))
 
 
 def pixel_unshuffle(
@@ -66,8 +67,8 @@ def pixel_unshuffle(
     batch, channels = x.shape[::3]
     height = _divided("height", x.shape[1], "downscale_factor", r)
     width = _divided("width", x.shape[2], "downscale_factor", r)
-    y = x.reshape(batch, height, r, width, r, channels).transpose(0, 1, 3, 5, 2, 4)
-    return layout.from_channels_last(y.reshape(batch, height, width, channels * r * r))
+    y = x.reshape(batch, height, r, *x.shape[2:]).reshape(batch, height, r, width, r, channels)
+    return layout.from_channels_last(jax.lax.collapse(y.transpose(0, 1, 3, 5, 2, 4), 3))
 
 
 def channel_shuffle(

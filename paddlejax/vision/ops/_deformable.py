@@ -12,9 +12,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax import nn
 from paddlejax._core.checks import as_floating, check_count, check_shape, working_dtype
-from paddlejax.nn._parameters import Attr, value_of
-from paddlejax.nn.functional._grid import sample_linearly
-from paddlejax.nn.functional._windows import Layout, Size
+from paddlejax.nn._internal import Attr, Layout, Size, sample_linearly, value_of
 
 _NCHW = Layout(2, "NCHW")
 
@@ -42,8 +40,8 @@ def deform_conv2d(
 
     Args:
         x: `[batch, in, height, width]`.
-        offset: `[batch, deformable_groups * kh * kw * 2, new height, new width]`, in pixels. Of each
-            pair of channels, the first moves down and the second to the right.
+        offset: `[batch, deformable_groups * kh * kw * 2, new height, new width]`, in pixels. Of
+            each pair of channels, the first moves down and the second to the right.
         weight: `[out, in / groups, kh, kw]`.
         bias: `[out]`, or None.
         stride, padding, dilation, groups: As for `nn.functional.conv2d`.
@@ -62,8 +60,8 @@ def deform_conv2d(
     _check_deformable_groups(deformable_groups, x.shape[-1])
     if weight.ndim != 4 or weight.shape[0] % groups or weight.shape[1] * groups != x.shape[-1]:
         raise ValueError(
-            f"For {x.shape[-1]} channels in {groups} group(s), weight must be [out, in / groups, kh,"
-            f" kw] with out a multiple of groups; got {weight.shape}."
+            f"For {x.shape[-1]} channels in {groups} group(s), weight must be [out, in / groups,"
+            f" kh, kw] with out a multiple of groups; got {weight.shape}."
         )
     windows = _NCHW.windows(x, weight.shape[2:], stride, padding, dilation)
     _NCHW.check_fit(windows)
@@ -152,8 +150,8 @@ def _convolve(
     before = [before for before, _ in windows.padding]
     rigid = jnp.asarray(window - before, wide)[:, :, None, None] + jnp.asarray(tap, wide)[:, None]
     places = rigid + by_window(offset)
-    # A place of exactly -1 reads zeros, and as in Paddle and torchvision it has no gradient. Offsets
-    # start at zero, so that is where the padding's taps first lie.
+    # A place of exactly -1 reads zeros, and as in Paddle and torchvision it has no gradient.
+    # Offsets start at zero, so that is where the padding's taps first lie.
     places = jnp.where(places <= -1, -2, places)
     image = (
         x.astype(wide).reshape(*x.shape[:3], parts, x.shape[3] // parts).transpose(0, 3, 1, 2, 4)
@@ -164,7 +162,7 @@ def _convolve(
         columns *= by_window(mask)
 
     outputs, inputs = weight.shape[0] // groups, weight.shape[1]
-    columns = columns.astype(dtype).reshape(batch, *windows.output, taps, groups, inputs)
+    columns = jax.lax.collapse(columns.astype(dtype), 4).reshape(*columns.shape[:4], groups, inputs)
     kernel = weight.astype(dtype).reshape(groups, outputs, inputs, taps)
     y = jnp.einsum("nhwkgi,goik->nhwgo", columns, kernel, preferred_element_type=wide)
     y = jax.lax.collapse(y, 3)

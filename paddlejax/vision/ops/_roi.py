@@ -17,8 +17,7 @@ from paddlejax._core.checks import (
     check_shape,
     working_dtype,
 )
-from paddlejax.nn.functional._grid import sample_linearly
-from paddlejax.nn.functional._windows import Layout, Size
+from paddlejax.nn._internal import Layout, Size, sample_linearly
 
 _NCHW = Layout(2, "NCHW")
 
@@ -69,8 +68,10 @@ def roi_align(
         if known.sum() != len(boxes) or (known < 0).any():
             raise ValueError(f"boxes_num must share out {len(boxes)} boxes, got {known.tolist()}.")
     scaled = boxes.astype(working_dtype(x, boxes)) * check_number("spatial_scale", spatial_scale, 0)
-    pooled = _pool(x, jax.lax.stop_gradient(scaled), counts, bins, sampling_ratio, bool(aligned))
-    return _NCHW.from_channels_last(pooled)
+    pool = functools.partial(_pool, bins=bins, ratio=sampling_ratio, aligned=bool(aligned))
+    if jax.sharding.get_abstract_mesh().explicit_axes:  # A box may lie on another device's image.
+        pool = jax.sharding.auto_axes(pool, out_sharding=jax.P(jax.typeof(boxes).sharding.spec[0]))
+    return _NCHW.from_channels_last(pool(x, jax.lax.stop_gradient(scaled), counts))
 
 
 class RoIAlign(nn.Layer):
@@ -124,7 +125,7 @@ class _Samples(NamedTuple):
         return jnp.where(counted, jnp.clip(place, 0, self.side - 1), -2)
 
 
-@functools.partial(jax.jit, static_argnums=(3, 4, 5))
+@functools.partial(jax.jit, static_argnames=("bins", "ratio", "aligned"))
 def _pool(
     x: jax.Array,
     boxes: jax.Array,

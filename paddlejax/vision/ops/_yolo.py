@@ -8,8 +8,7 @@ import numpy as np
 from jax.typing import ArrayLike
 
 from paddlejax._core.checks import as_floating, check_count, check_number, check_shape, widen
-from paddlejax.nn.functional._spatial import static
-from paddlejax.nn.functional._windows import Layout
+from paddlejax.nn._internal import Layout, static
 
 
 def yolo_box(
