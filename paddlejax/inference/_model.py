@@ -140,7 +140,7 @@ class Model(nn.Layer):
 
     def _weights(self) -> list[jax.Array]:
         held = vars(self)
-        return [held[value.name].get_value() for value in self._plan.weights]
+        return [held[value.name].get_raw_value() for value in self._plan.weights]
 
 
 def _narrowed(x: Any) -> Any:
@@ -161,9 +161,8 @@ def _run(
     program = plan.program
     values: dict[Value, Any] = {**plan.constants, **dict(zip(plan.weights, weights, strict=True))}
     values |= {value: _checked(value, x) for value, x in zip(program.inputs, inputs, strict=True)}
-    Interpreter(Mode(batch_statistics, key), apply=Fusion(program).apply).run_ops(
-        program.ops, values
-    )
+    interpreter = Interpreter(Mode(batch_statistics, key), apply=Fusion(program).apply)
+    interpreter.run_ops(program.ops, values)
     held = zip(plan.weights, weights, strict=True)
     moved = {value.name: values[value] for value, old in held if values[value] is not old}
     return jax.tree.map(to_jax, tuple(values[value] for value in program.outputs)), settled(moved)

@@ -27,7 +27,8 @@ def agrees(folder: Path) -> bool:
     pairs = zip(jax.tree.leaves(model(**inputs)), outputs, strict=True)
     errors = {"outputs": np.max([distance(*pair) for pair in pairs])}
     # If the outputs hardly depended on the inputs, agreeing would show nothing.
-    spread = min(distance(output[0], output[-1]) for output in outputs)
+    mirrored = {name: x[..., ::-1] if x.ndim > 1 else x for name, x in inputs.items()}
+    spread = min(map(distance, jax.tree.leaves(model(**mirrored)), outputs))
     if (folder / "gradients.npz").exists():
         ours = leaves_by_path(nnx.grad(lambda model: jnp.sin(3 * model(**inputs)).sum())(model))
         theirs = np.load(folder / "gradients.npz")
@@ -35,7 +36,7 @@ def agrees(folder: Path) -> bool:
     is_good = all(error <= TOLERANCE for error in errors.values()) and spread > 100 * TOLERANCE
     figures = ", ".join(f"{kind} {error:.0e}" for kind, error in errors.items())
     verdict = "ok" if is_good else "FAILED"
-    print(f"{folder.name:24} {verdict:7}{figures}; examples differ by {spread:.0e}", flush=True)
+    print(f"{folder.name:24} {verdict:7}{figures}; mirrored inputs {spread:.0e}", flush=True)
     return is_good
 
 

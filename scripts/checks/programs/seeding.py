@@ -4,22 +4,29 @@ import dataclasses
 import shutil
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
-from flax import nnx
 
-from paddlejax import inference
 from paddlejax.inference import _analysis, _files
-from paddlejax.inference._program import Program, Value, values_in, walk
+from paddlejax.inference._interpreter import Interpreter
+from paddlejax.inference._ops import table
+from paddlejax.inference._program import Op, Program, Value, values_in, walk
 
 BATCH, LENGTH, SIDES = 2, 12, (64, 96)
 
 
 def drawn_weights(program: Program, random: np.random.Generator) -> dict[str, np.ndarray]:
-    """Kernels that keep the variance, factors near 1, and small offsets."""
+    """Kernels that keep the variance, factors near 1, and small offsets.
+
+    Batch norms also shift by about 1. A deep random network that is centred on its activations'
+    kinks is chaotic, and magnifies float32's rounding past any tolerance.
+    """
     factors: set[Value] = set()
-    positions = {"batch_norm": (2, 3), "layer_norm": (1,), "multiply": (0, 1)}
+    positions = {"batch_norm": (2, 3, 4), "layer_norm": (1,), "multiply": (0, 1)}
     for op in walk(program.ops):
         factors.update(values_in(op.operands[i] for i in positions.get(op.name, ())))
     axes, weights = _analysis.sparsity_axes(program.ops), {}
@@ -44,27 +51,38 @@ def drawn_inputs(program: Program, random: np.random.Generator) -> dict[str, np.
         elif value.dtype.kind == "i":
             array = random.integers(0, 100, shape)
         else:
-            array = random.uniform(-1, 1, shape) + random.normal(size=(*shape[:2], 1, 1))
+            array = random.uniform(-1, 1, shape) + np.sin(
+                np.arange(shape[-1]) / 20
+            ) * random.normal(size=(*shape[:2], 1, 1))
         inputs[value.name] = array.astype(value.dtype)
     return inputs
 
 
 def calibrated(
-    program: Program, weights: dict[str, np.ndarray], inputs: dict[str, np.ndarray]
-) -> dict[str, np.ndarray]:
-    """The running statistics that one batch gives, with a floor under the variances."""
-    ops = [
-        dataclasses.replace(op, attributes={**op.attributes, "momentum": 0}) for op in program.ops
-    ]
-    model = inference.Model(dataclasses.replace(program, ops=tuple(ops)), weights)
-    model.set_attributes(use_running_average=False)
-    model(**inputs)
-    variances = {_analysis.statistics(op)[1].name for op in ops if _analysis.statistics(op)}
-    return {
-        name: np.asarray(held[...]) + np.float32(0.01 * (name in variances))
-        for name, held in model.named_buffers()
-        if isinstance(held, nnx.BatchStat)
-    }
+    program: Program, weights: dict[str, Any], inputs: dict[str, Any]
+) -> dict[str, jax.Array]:
+    """The batch's own running statistics, and kernels whose outputs have unit variance on it.
+
+    Mishkin and Matas (2016), "All you need is a good init".
+    """
+    changed = {}
+
+    def apply(op: Op, operands: Sequence[Any], mode: table.Mode) -> Sequence[Any]:
+        if statistics := _analysis.statistics(op):
+            op = dataclasses.replace(op, attributes={**op.attributes, "momentum": 0})
+            _, mean, variance = table.apply(op, operands, table.Mode(batch_statistics=True))
+            operands = [operands[0], mean, variance + 0.1, *operands[3:]]
+            changed.update(zip((value.name for value in statistics), operands[1:], strict=False))
+        results = table.apply(op, operands, mode)
+        if op.name.endswith(("conv2d", "matmul")) and op.operands[1].name in weights:
+            deviation = results[0].std()
+            changed[op.operands[1].name] = operands[1] / deviation
+            return (results[0] / deviation,)
+        return results
+
+    values = {v: (weights | inputs)[v.name] for v in (*program.parameters, *program.inputs)}
+    Interpreter(apply=apply).run_ops(program.ops, values)
+    return changed
 
 
 def main(target: Path, source: Path) -> None:
@@ -77,7 +95,8 @@ def main(target: Path, source: Path) -> None:
             weights, inputs = drawn_weights(program, random), drawn_inputs(program, random)
             folder = target / file.parent.name
             folder.mkdir()
-            _files.write(program, weights | calibrated(program, weights, inputs), folder / "model")
+            weights |= jax.jit(calibrated, static_argnums=0)(program, weights, inputs)
+            _files.write(program, weights, folder / "model")
             np.savez(folder / "inputs.npz", **inputs)
 
 
