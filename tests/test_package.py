@@ -20,7 +20,7 @@ def test_transforms_load_neither_flax_nor_orbax_and_leave_the_config_alone():
     assert loaded == "[]"
 
 
-SUBPACKAGES = [f"paddlejax.{name}" for name in paddlejax.__all__ if name not in ("load", "save")]
+SUBPACKAGES = [f"paddlejax.{name}" for name in paddlejax.__all__ if name not in paddlejax._HOMES]
 
 
 @pytest.mark.parametrize("name", ["paddlejax", *SUBPACKAGES, "paddlejax.nn.functional"])

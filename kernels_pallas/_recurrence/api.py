@@ -14,5 +14,6 @@ def recur(
 
     Where `real [time, batch, 1]` is False, the state waits.
     """
-    is_native = weights.weight_ho is None and dispatch.on_cpu(x, weights, state, real)
+    is_known = cell in (xla.LSTM_CELL, xla.GRU_CELL) and weights.weight_ho is None
+    is_native = is_known and dispatch.on_cpu(x, weights, state, real)
     return (cpu if is_native else xla).run(x, weights, state, real, cell=cell, reverse=reverse)

@@ -284,7 +284,8 @@ class SyncBatchNorm(BatchNormBase):
     Under `jit` every batch norm does that. This one does so inside `shard_map` and `pmap` too.
 
     Args:
-        num_features, momentum, epsilon, weight_attr, bias_attr, dtype, rngs: As for `BatchNorm2D`.
+        num_features, momentum, epsilon, dtype, rngs: As for `BatchNorm2D`.
+        weight_attr, bias_attr: As there, but False keeps the key, at a value that is not trained.
         data_format: Where the channels are, as for `functional.batch_norm`.
         axis_name: The mapped axes that the batch is spread over. Default: all of a `shard_map`'s.
 
@@ -306,7 +307,10 @@ class SyncBatchNorm(BatchNormBase):
         dtype: DTypeLike = jnp.float32,
         rngs: nnx.Rngs | None = None,
     ) -> None:
-        options = momentum, epsilon, weight_attr, bias_attr, data_format
+        weight, bias = (
+            ParamAttr(trainable=False) if a is False else a for a in (weight_attr, bias_attr)
+        )
+        options = momentum, epsilon, weight, bias, data_format
         super().__init__(num_features, *options, dtype=dtype, rngs=rngs)
         self.axis_name = axis_name
 

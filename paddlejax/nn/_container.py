@@ -1,15 +1,10 @@
 """Layers that join other layers."""
 
-import math
 import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Self, TypeAlias
 
-import jax
-import jax.numpy as jnp
 from flax import nnx
-from jax.typing import ArrayLike
-from numpy.lib.array_utils import normalize_axis_index
 
 from paddlejax._core.checks import listing
 from paddlejax.nn._fusion import in_turn
@@ -22,8 +17,9 @@ _Entry: TypeAlias = tuple[str | None, _Step]  # With no name, a layer goes by it
 class LayerList(nnx.List, Layer):
     """A list of layers. Their keys start with their position, as in `0.weight`.
 
-    >>> layers = LayerList([Flatten()])
-    >>> len(layers.append(Flatten(0)))
+    >>> from paddlejax import nn
+    >>> layers = LayerList([nn.ReLU()])
+    >>> len(layers.append(nn.Tanh()))
     2
     """
 
@@ -97,7 +93,7 @@ class LayerList(nnx.List, Layer):
             if not callable(layer) and not isinstance(layer, nnx.Module):
                 kind = type(self).__name__
                 raise TypeError(f"{kind} takes layers, but argument {position} is {layer!r}.")
-            taken = name in seen or (name not in held and _is_reserved(self, name))
+            taken = name in seen or (name not in held and is_reserved(self, name))
             seen.add(name)
             if taken or not name:
                 raise ValueError(
@@ -128,7 +124,9 @@ class Sequential(LayerList):
 
     Names come as `(name, layer)` pairs or in one dict. A named layer is also an attribute.
 
-    >>> model = Sequential(("rows", Flatten()), ("squash", jnp.tanh))
+    >>> import jax.numpy as jnp
+    >>> from paddlejax import nn
+    >>> model = Sequential(("rows", nn.Flatten()), ("squash", jnp.tanh))
     >>> model(jnp.zeros((2, 3, 4))).shape, model["rows"] is model.rows is model[0]
     ((2, 12), True)
     """
@@ -144,29 +142,10 @@ class Sequential(LayerList):
         return in_turn(list(self), x)
 
 
-def _is_reserved(container: Layer, name: str) -> bool:
+def is_reserved(container: Layer, name: str) -> bool:
     """`Layer`'s own methods work without their names, so sublayers may take those."""
     return hasattr(container, name) and (name.startswith("_") or name not in vars(Layer))
 
 
 def _is_named(item: Any) -> bool:
     return isinstance(item, tuple | list) and len(item) == 2 and isinstance(item[0], str)
-
-
-class Flatten(Layer):
-    """Merge the axes from `start_axis` to `stop_axis`, both included.
-
-    >>> Flatten()(jnp.ones((2, 3, 4))).shape
-    (2, 12)
-    """
-
-    def __init__(self, start_axis: int = 1, stop_axis: int = -1) -> None:
-        self.start_axis, self.stop_axis = start_axis, stop_axis
-
-    def forward(self, x: ArrayLike) -> jax.Array:
-        x = jnp.asarray(x)
-        start = normalize_axis_index(self.start_axis, x.ndim, "start_axis")
-        stop = normalize_axis_index(self.stop_axis, x.ndim, "stop_axis") + 1
-        if start >= stop:
-            raise ValueError(f"start_axis lies after stop_axis for shape {x.shape}.")
-        return x.reshape(*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:])

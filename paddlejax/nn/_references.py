@@ -19,8 +19,10 @@ class Reference(NamedTuple):
     path: tuple[str, ...]
 
 
-class _Items(tuple):
+class _Items(NamedTuple):
     """A dict, in a form that Flax can hash."""
+
+    pairs: tuple[tuple[Any, Any], ...]
 
 
 def members(value: Any) -> list[Any]:
@@ -36,7 +38,7 @@ def is_collection(value: Any) -> bool:
 
 def as_references(value: Any, path_of: Callable[[Any], tuple[str, ...]]) -> Any:
     if type(value) is dict:
-        return _Items((key, as_references(item, path_of)) for key, item in value.items())
+        return _Items(tuple((key, as_references(item, path_of)) for key, item in value.items()))
     if type(value) in _PLAIN:
         return tuple(as_references(item, path_of) for item in value)
     return Reference(path_of(value)) if members(value) else value
@@ -49,5 +51,5 @@ def resolved(value: Any, owner: Any) -> Any:
             owner = getattr(owner, name)
         return owner
     if isinstance(value, _Items):
-        return MappingProxyType({key: resolved(item, owner) for key, item in value})
+        return MappingProxyType({key: resolved(item, owner) for key, item in value.pairs})
     return tuple(resolved(item, owner) for item in value) if type(value) is tuple else value

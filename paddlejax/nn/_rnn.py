@@ -15,7 +15,31 @@ from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import functional
 from paddlejax.nn._layer import Layer
 from paddlejax.nn._parameters import Attr, parameter, required_weight, uniform
-from paddlejax.nn.functional._rnn import flat_name, weight_shapes
+from paddlejax.nn.functional._rnn import SIMPLE_CELLS, flat_name, weight_shapes
+
+
+def cell_parameters(
+    cell: Cell,
+    features: int,
+    hidden: int,
+    projected: int,
+    attrs: tuple[Attr, Attr, Attr, Attr],
+    dtype: DTypeLike,
+    rngs: nnx.Rngs,
+) -> dict[str, nnx.Param]:
+    """Those of one layer in one direction. `attrs` are for its two weights and two biases."""
+    check_count("proj_size", projected, 0)
+    if projected and (cell is not LSTM_CELL or projected >= hidden):
+        raise ValueError(
+            f"proj_size is for an LSTM, and must be below hidden_size; got {projected}."
+        )
+    each = *map(required_weight, attrs[:2]), *attrs[2:], attrs[1] if projected else False
+    shapes = weight_shapes(cell, features, hidden, projected or hidden)
+    return {
+        name: parameter(name, attr, uniform(hidden**-0.5), shape, dtype, rngs, **{AXES_TAG: None})
+        for (name, shape), attr in zip(shapes.items(), each, strict=False)
+        if attr is not False
+    }
 
 
 class _Recurrent(Layer):
@@ -45,33 +69,19 @@ class _Recurrent(Layer):
             check_count(size, getattr(self, size))
         check_choice("direction", direction, ("forward", "bidirect", "bidirectional"))
         check_number("dropout", dropout, 0, 1)
-        check_count("proj_size", proj_size, 0)
-        if proj_size and (self._cell is not LSTM_CELL or proj_size >= hidden_size):
-            raise ValueError(
-                f"proj_size is for an LSTM, and must be below hidden_size; got {proj_size}."
-            )
         self.num_directions = 1 if direction == "forward" else 2
         self.time_major, self.dropout, self.proj_size = time_major, dropout, proj_size
         self.rngs = nnx.data(rngs["dropout"].fork() if dropout and num_layers > 1 else None)
 
-        attrs = {
-            "weight_ih": required_weight(weight_ih_attr),
-            "weight_hh": required_weight(weight_hh_attr),
-            "bias_ih": bias_ih_attr,
-            "bias_hh": bias_hh_attr,
-            "weight_ho": weight_hh_attr if proj_size else False,
-        }
-        width, default = proj_size or hidden_size, uniform(hidden_size**-0.5)
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
         cells = ("cell",) if self.num_directions == 1 else ("cell_fw", "cell_bw")
         aliases = {}
         for layer, (backward, cell) in itertools.product(range(num_layers), enumerate(cells)):
-            features = self.num_directions * width if layer else input_size
-            for name, shape in weight_shapes(self._cell, features, hidden_size, width).items():
-                if attrs[name] is not False:
-                    flat = aliases[f"{layer}.{cell}.{name}"] = flat_name(name, layer, backward)
-                    tag = {AXES_TAG: None}
-                    value = parameter(name, attrs[name], default, shape, dtype, rngs, **tag)
-                    setattr(self, flat, value)
+            features = self.num_directions * (proj_size or hidden_size) if layer else input_size
+            sizes = features, hidden_size, proj_size
+            for key, value in cell_parameters(self._cell, *sizes, attrs, dtype, rngs).items():
+                flat = aliases[f"{layer}.{cell}.{key}"] = flat_name(key, layer, backward)
+                setattr(self, flat, value)
         self._aliases = tuple(aliases.items())
 
     def forward(
@@ -151,3 +161,45 @@ class GRU(_Recurrent):
     """
 
     _cell, _function = GRU_CELL, staticmethod(functional.gru)
+
+
+class SimpleRNN(_Recurrent):
+    """`functional.simple_rnn`, with its parameters under Paddle's flat names.
+
+    Args:
+        input_size, hidden_size, num_layers, direction, time_major, dropout: As for `LSTM`.
+        activation: `"tanh"` or `"relu"`.
+        weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr, dtype, rngs: As for `LSTM`.
+
+    >>> nnx.eval_shape(lambda: SimpleRNN(2, 4, rngs=nnx.Rngs(0))).weight_ih_l0.shape
+    (4, 2)
+    """
+
+    _cell = SIMPLE_CELLS["tanh"]  # Only its shapes count.
+
+    def __init__(
+        self,
+        input_size: int,
+        hidden_size: int,
+        num_layers: int = 1,
+        direction: str = "forward",
+        time_major: bool = False,
+        dropout: float = 0.0,
+        activation: str = "tanh",
+        weight_ih_attr: Attr = None,
+        weight_hh_attr: Attr = None,
+        bias_ih_attr: Attr = None,
+        bias_hh_attr: Attr = None,
+        name: str | None = None,
+        *,
+        dtype: DTypeLike = jnp.float32,
+        rngs: nnx.Rngs,
+    ) -> None:
+        check_choice("activation", activation, SIMPLE_CELLS)
+        options = input_size, hidden_size, num_layers, direction, time_major, dropout
+        attrs = weight_ih_attr, weight_hh_attr, bias_ih_attr, bias_hh_attr
+        super().__init__(*options, *attrs, dtype=dtype, rngs=rngs)
+        self.activation = activation
+
+    def _function(self, *arguments: Any, **options: Any) -> Any:  # type: ignore[override]
+        return functional.simple_rnn(*arguments, activation=self.activation, **options)

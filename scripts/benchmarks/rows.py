@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from scripts.benchmarks.inputs import Settings
+from tests.support.ports.runs import LARGE
 
 TORCH = ("torch", "torch.compile")
 _FUSED_PEERS = (*TORCH, "plain JAX")
@@ -76,6 +77,18 @@ def _models():
     for kind, gates in (("LSTM", 4), ("GRU", 3)):
         title, flops = f"Two-way {kind} and gradient, 32 x 64 x 256", 24 * gates * 32 * 64 * 256**2
         yield Row(title, "models.recurrent", (32, kind, 64, 256), TORCH, flops=flops)
+
+
+def _ports():
+    for name, (_, size, sides, _) in LARGE.items():
+        title = f"Training step, ported {name}, {size} x {sides[0]} x {sides[1]}"
+        yield Row(title, "ports.step", (size, name), (*TORCH, "paddle"), 2e-3, growth=0.25)
+
+
+def _ctc():
+    for shape in ((32, 200, 29, 40), (256, 26, 37, 12), (64, 40, 6625, 12)):
+        title, moved = _sized("CTC loss", shape[:3], True), 8 * math.prod(shape[:3])
+        yield Row(title, "ctc.loss", shape, ("torch", "paddle", "optax"), 2e-5, bytes=moved)
 
 
 def _tagging():
@@ -221,7 +234,8 @@ def _distributions():
 
 
 def for_platform(platform):
-    topics = _training(), _models(), _transforms(), _fused(platform), _distributions(), _tagging()
+    topics = _training(), _ports(), _models(), _transforms(), _fused(platform)
+    topics += _ctc(), _distributions(), _tagging()
     return [row for topic in topics for row in topic]
 
 

@@ -51,7 +51,7 @@ def test_a_layer_list_changes_like_a_list_and_its_keys_follow(edits):
     assert io.state_dict(layers) == held
 
 
-@pytest.mark.parametrize("name", ["twice", "append", "_length", "a.b", ""])
+@pytest.mark.parametrize("name", ["twice", "append", "_length", ""])
 def test_a_bad_name_is_refused(name):
     with pytest.raises(ValueError, match="cannot be named"):
         nn.Sequential(("twice", jnp.abs), (name, jnp.abs))
@@ -87,12 +87,12 @@ def test_an_encoder_decodes_with_caches_as_it_does_at_once(encoder):
 
 def test_appending_sets_no_earlier_layer_again(monkeypatch):
     layers, names = nn.LayerList([nn.ReLU() for _ in range(20)]), []
-    set_attribute = nn.LayerList.__setattr__
+    set_attribute = nnx.Module.__setattr__
 
     def recording(self, name, value):
         names.append(name)
         set_attribute(self, name, value)
 
-    monkeypatch.setattr(nn.LayerList, "__setattr__", recording)
+    monkeypatch.setattr(nnx.Module, "__setattr__", recording)
     layers.append(nn.ReLU())
     assert [name for name in names if name.isdigit()] == ["20"]

@@ -7,7 +7,7 @@ from flax import nnx
 
 from paddlejax import asp, io, nn
 from paddlejax._core.paths import leaves_by_path, with_leaves
-from tests.support import store
+from tests.support import layers, store
 from tests.support.compiling import quick_jit
 
 CASES = store.load("paddle_modules")["cases"]
@@ -22,15 +22,8 @@ def case_id(case):
 def build(case):
     """The layer, with the weights that Paddle's had."""
 
-    def make():
-        arguments, options, rngs = case["arguments"], case["options"], nnx.Rngs(0)
-        if case["layer"] != "TransformerEncoder":
-            return getattr(nn, case["layer"])(*arguments, **options, rngs=rngs)
-        norm = nn.LayerNorm(arguments[0]) if options.get("normalize_before") else None
-        layer = nn.TransformerEncoderLayer(*arguments, **options, rngs=rngs)
-        return nn.TransformerEncoder(layer, 2, norm)
-
-    layer = nnx.eval_shape(make)
+    call = case["layer"], case["arguments"], case["options"]
+    layer = nnx.eval_shape(lambda: layers.build(nn, *call, rngs=nnx.Rngs(0)))
     state = nnx.state(layer)
     weights = jax.device_put(store.seeded_weights(case["shapes"]))
     nnx.update(layer, with_leaves(state, weights))
@@ -83,7 +76,7 @@ def test_only_dense_layers_are_pruned(case):
     expected = {
         f"layer.{key}"
         for key, shape in case["shapes"].items()
-        if case["layer"] == "TransformerEncoder" and len(shape) == 2
+        if case["layer"].startswith("Transformer") and len(shape) == 2
     }
     assert set(asp.get_masks(state)) == expected | {"head.weight"}
 

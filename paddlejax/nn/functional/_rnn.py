@@ -8,8 +8,20 @@ import jax.numpy as jnp
 from jax.typing import ArrayLike
 
 from kernels_pallas._internal import GRU_CELL, LSTM_CELL, Cell, State, Weights, recur
-from paddlejax._core.checks import as_floating, check_number, check_shape, concrete, listing
+from paddlejax._core.checks import (
+    as_floating,
+    check_choice,
+    check_number,
+    check_shape,
+    concrete,
+    listing,
+)
 from paddlejax.nn.functional import _dropout
+
+SIMPLE_CELLS = {
+    "tanh": Cell(1, 1, lambda _, from_input, from_output: (jnp.tanh(from_input + from_output),)),
+    "relu": Cell(1, 1, lambda _, from_input, from_output: (jax.nn.relu(from_input + from_output),)),
+}
 
 
 def lstm(
@@ -112,6 +124,43 @@ def gru(
     return outputs, h
 
 
+def simple_rnn(
+    inputs: ArrayLike,
+    weights: Mapping[str, ArrayLike],
+    initial_states: ArrayLike | None = None,
+    sequence_length: ArrayLike | None = None,
+    *,
+    activation: str = "tanh",
+    time_major: bool = False,
+    dropout: ArrayLike = 0.0,
+    training: bool = True,
+    key: jax.Array | None = None,
+) -> tuple[jax.Array, jax.Array]:
+    """An Elman network, stacked and bidirectional if the weights are. Each step is
+
+        h = activation(weight_ih @ x + bias_ih + weight_hh @ h + bias_hh)
+
+    Elman (1990), "Finding Structure in Time".
+
+    Args:
+        inputs, initial_states, sequence_length, time_major, dropout, training, key: As for `gru`.
+        weights: Named as for `lstm`, with `hidden` rows and no projection.
+        activation: `"tanh"` or `"relu"`.
+
+    Returns:
+        The last layer's outputs `[batch, time, directions * hidden]`, and the final `h`.
+
+    >>> weights = {"weight_ih_l0": jnp.ones((1, 1)), "weight_hh_l0": jnp.ones((1, 1))}
+    >>> simple_rnn(jnp.ones((1, 3, 1)), weights, activation="relu")[0].ravel().tolist()
+    [1.0, 2.0, 3.0]
+    """
+    check_choice("activation", activation, SIMPLE_CELLS)
+    given = None if initial_states is None else (initial_states,)
+    options = sequence_length, time_major, dropout if training else 0.0, key
+    outputs, (h,) = _network(SIMPLE_CELLS[activation], inputs, weights, given, *options)
+    return outputs, h
+
+
 def flat_name(name: str, layer: int, direction: int) -> str:
     return f"{name}_l{layer}{'_reverse' * direction}"
 
@@ -142,7 +191,7 @@ def _network(
     dtype = jnp.result_type(x, *jax.tree.leaves(layers))
     layers = jax.tree.map(lambda array: array.astype(dtype), layers)
     starts = iter(_initial_states(cell, layers, initial_states, x.shape[1]))
-    real, valid = _masks(sequence_length, *x.shape[:2])
+    real, valid = length_masks(sequence_length, *x.shape[:2])
     drops = concrete(check_number("dropout", dropout, 0, 1)) != 0
 
     x = x if real is None else jnp.where(real, x, 0)  # Or a NaN there would reach the gradients.
@@ -208,7 +257,7 @@ def _initial_states(
     return [tuple(part[i] for part in parts) for i in range(passes)]
 
 
-def _masks(
+def length_masks(
     sequence_length: ArrayLike | None, time: int, batch: int
 ) -> tuple[jax.Array | None, jax.Array | None]:
     """Which steps are real, `[time, batch, 1]`, and which lengths are possible, `[batch, 1]`."""
