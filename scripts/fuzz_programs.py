@@ -65,6 +65,8 @@ def main() -> None:
             signal.setitimer(signal.ITIMER_PROF, SECONDS_A_CASE)
             try:
                 outcomes[fuzz(program, Path(folder), seed, trace=seed % 7 == 0)] += 1
+            except KeyboardInterrupt:
+                break
             except (Exception, TooSlow) as error:
                 outcomes["failed"] += 1
                 place = traceback.extract_tb(error.__traceback__)[-1]
@@ -76,9 +78,8 @@ def main() -> None:
                     traceback.print_exception(error, limit=-3)
         signal.setitimer(signal.ITIMER_PROF, 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
-    print(
-        f"{outcomes.total():,} cases from {len(programs)} models: {dict(outcomes)}. Peak {peak} MiB."
-    )
+    print(f"{outcomes.total():,} cases from {len(programs)} models: {dict(outcomes)}.")
+    print(f"They took {time.process_time():.0f} s of CPU time, and at most {peak} MiB.")
     sys.exit(bool(failures))
 
 

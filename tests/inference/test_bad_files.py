@@ -184,6 +184,7 @@ def nested_ifs(depth):
         ("json", pir_program([pir_op("1.relu", [7], [2])], 2), "7, which nothing has made"),
         ("json", pir_program([pir_parameter("w", 2, [1] * 17)], 2), "16 dimensions"),
         ("json", pir_program([pir_parameter("w", 2, [-1])], 2), "no known dtype and shape"),
+        ("json", pir_program([pir_parameter("w" * 1001, 2, [1])], 2), "1,000 characters"),
         ("json", b'{"Global": {}}', "not a Paddle program"),
         ("pdmodel", legacy_program([RELU, loop(1)], blocks=[[loop(1)]]), "share a block"),
         ("pdmodel", legacy_program([RELU, loop(1), loop(1)], blocks=[[]]), "share a block"),

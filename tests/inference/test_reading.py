@@ -154,3 +154,7 @@ def test_a_json_program_may_have_been_through_an_editor(recorded, tmp_path, enco
     text = "\n " + (recorded[0] / "branches_pir.json").read_text().replace(",", ",\r\n")
     (tmp_path / "model.json").write_bytes(text.encode(encoding))
     assert len(_files.read_program(tmp_path).outputs) == 2
+    assert (
+        _files.read_program((tmp_path / "model.json").rename(tmp_path / "b.JSON")).source.name
+        == "b"
+    )

@@ -67,6 +67,12 @@ def test_a_path_is_a_folder_a_prefix_or_a_file(recorded, tmp_path, path, written
     assert files == {f"{tmp_path}/{written}.{suffix}" for suffix in ("pdmodel", "pdiparams")}
 
 
+def test_another_model_of_the_same_format_is_replaced(recorded, tmp_path):
+    for name, parameters in (("classifier_pir", 9), ("branches_pir", 0), ("classifier_pir", 9)):
+        inference.save(inference.load(recorded / name), tmp_path / "model")
+        assert len(_files.read(tmp_path)[1]) == parameters
+
+
 def test_a_refused_or_failed_save_leaves_the_old_model(recorded, tmp_path, monkeypatch):
     inference.save(inference.load(recorded / "classifier_pir"), tmp_path / "model")
     inference.save(inference.load(recorded / "old_ops_legacy"), tmp_path / "other")

@@ -6,6 +6,7 @@ import json
 import random
 
 import jax
+from jax.dtypes import canonicalize_dtype
 
 from paddlejax import inference
 from paddlejax.inference._files import protobuf
@@ -112,7 +113,9 @@ def fuzz(program, folder, seed, trace=False):
         return "refused"
     if trace:
         inputs = [
-            jax.ShapeDtypeStruct([2 if n is None else n for n in v.shape or ()], v.dtype or "f")
+            jax.ShapeDtypeStruct(
+                [2 if n is None else n for n in v.shape or ()], canonicalize_dtype(v.dtype or "f")
+            )
             for v in model._plan.program.inputs
         ]
         with contextlib.suppress(ValueError, TypeError):

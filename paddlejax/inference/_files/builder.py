@@ -15,6 +15,7 @@ MAX_ITEMS = 4_000_000  # Protobuf fields, JSON items, or operands.
 MAX_OPS = 200_000
 MAX_NESTING = 16
 MAX_RANK = 16
+MAX_NAME = 1000
 
 DTYPE_BY_CODE: dict[int, np.dtype[Any]] = {
     0: np.dtype(np.bool_),
@@ -79,6 +80,8 @@ class Builder:
         shape: tuple[int | None, ...] | None = None,
     ) -> Value:
         """A new value. Later ones of the same name are `name:2`, `name:3` and so on."""
+        if len(name) > MAX_NAME:
+            raise over_limit("characters in a name", MAX_NAME)
         unique = name
         while unique in self._uses:
             self._uses[name] += 1
@@ -89,7 +92,8 @@ class Builder:
     def renew(self, variable: Hashable) -> Value:
         """Give a variable a new value of its present type."""
         old = self.tensor(variable)
-        new = self.variables[variable] = self.value(old.name, old.dtype, old.shape)
+        name = old.name.partition(":")[0]
+        new = self.variables[variable] = self.value(name, old.dtype, old.shape)
         return new
 
     def tensor(self, variable: Hashable) -> Value:

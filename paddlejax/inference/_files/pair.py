@@ -33,7 +33,7 @@ def program_file(path: Path) -> Path:
         inner = [folder for folder in sorted(path.iterdir()) if any(folder.glob("*.pdiparams"))]
         hint = f" Did you mean {inner[0]}?" if inner else ""
         raise FileNotFoundError(f"{path} holds no Paddle program (.json or .pdmodel).{hint}")
-    if weights_file(path).exists() or path.is_file():
+    if path.is_file() or (path == prefix and weights_file(path).exists()):
         raise FileNotFoundError(
             f"{prefix}{WEIGHTS_SUFFIX} holds only nameless tensors. It needs its program beside it,"
             f" as {prefix.name}.json or {prefix.name}.pdmodel."
@@ -64,8 +64,8 @@ def is_model(path: Path) -> bool:
 
 def prefix_of(path: Path) -> Path:
     for suffix in (*PROGRAM_SUFFIXES, WEIGHTS_SUFFIX, f"{WEIGHTS_SUFFIX}.info"):
-        if path.name.endswith(suffix):
-            return Path(str(path).removesuffix(suffix))
+        if path.name.lower().endswith(suffix):
+            return Path(str(path)[: -len(suffix)])
     return path
 
 

@@ -48,8 +48,11 @@ _ATTRIBUTE_TYPES: dict[str, type] = {
 _NOTES = {"place", "struct_name", "op_callstack", "op_namescope", "stop_gradient", "persistable"}
 _DIALECTS = {"0": "builtin", "2": "control flow", "3": "custom", "4": "distributed"}
 # These only overwrite an operand, so without it they are the plain ops.
-_OVERWRITING = {"1.full_": ("full", 0), "1.assign_value_": ("assign_value", 0)}
-_OVERWRITING["1.assign_out_"] = ("assign", 1)
+_OVERWRITING = {
+    "1.full_": ("full", 0),
+    "1.assign_value_": ("assign_value", 0),
+    "1.assign_out_": ("assign", 1),
+}
 # These change only their running statistics or their dropout state.
 _KEEP_THEIR_INPUT = {"1.batch_norm_", "1.sync_batch_norm_", "1.rnn_"}
 
@@ -65,10 +68,12 @@ def read(data: bytes) -> tuple[Program, str]:
     except ValueError as error:
         raise Refused(f"is truncated or damaged JSON: {error}.") from None
     match root:
-        case {"base_code": {"magic": "pir", "version": int(version)}}:
+        case {"base_code": {"magic": "pir", "version": version}}:
             pass
         case _:
             raise Refused('is JSON, but not a Paddle program: it lacks the magic word "pir".')
+    if not isinstance(version, int):
+        raise damaged(f"its version is {quoted(version)}, and no whole number")
     if not 0 <= version <= LAST_VERSION:
         raise Refused(
             f"has version {quoted(version)} of Paddle's program format, and those up to"
@@ -126,7 +131,8 @@ class _Reader(Builder):
         self.variables[op["O"]["%"]] = self._parameters.get(name)
 
     def _variable(self, value: Json) -> int:
-        return self._aliases.get(value["%"], value["%"])
+        number: int = value["%"]
+        return self._aliases.get(number, number)
 
     def _read(self, operand: Json) -> Slot:
         if (variable := self._variable(operand)) == 0:

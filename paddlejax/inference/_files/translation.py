@@ -127,7 +127,7 @@ class LegacyOp:
         operands = tuple(operands)
         self._check_all_read()
         results: list[Slot] = []
-        assigned = {}
+        assigned: dict[str, Value] = {}
         for slot in out.split():
             variables = self._description.outputs.get(slot.removesuffix("*"), ())
             values = tuple(map(self._new_value, [name] if slot == "-" else variables))

@@ -26,7 +26,7 @@ def write(program: Program, weights: Mapping[str, Any], path: str | os.PathLike[
     is_there = is_there and target.read_bytes() == source.text
     for suffix in pair.PROGRAM_SUFFIXES:
         other = Path(f"{pair.prefix_of(target)}{suffix}")
-        if other != target and not is_there and pair.is_model(other):
+        if other != target and not is_there and other.is_file() and pair.is_model(other):
             raise FileExistsError(
                 f"{other} is another program, which would lose its weights. Remove it, or save"
                 " under another name."
@@ -54,7 +54,7 @@ def _program_file(path: str, source: Source) -> Path:
 
 def _stored(parameter: Value, weight: Any, source: Source) -> np.ndarray:
     array = np.asarray(weight)
-    is_inexact = jnp.issubdtype(parameter.dtype, jnp.inexact)
+    is_inexact = jnp.issubdtype(np.dtype(parameter.dtype), jnp.inexact)
     if array.shape != parameter.shape or jnp.issubdtype(array.dtype, jnp.inexact) != is_inexact:
         raise ValueError(
             f"The weight {parameter.name!r} is {array.dtype}{list(array.shape)}, where the program"
