@@ -3,6 +3,7 @@
 import argparse
 import collections
 import json
+import re
 import subprocess
 
 from scripts import environments
@@ -42,10 +43,13 @@ def score(cases, answers):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, help="draw a fresh grid, in place of the tests' own")
-    seed = parser.parse_args().seed
-    cases = (
-        store.load("distribution_grid")["cases"] if seed is None else list(mpmath_grid.cases(seed))
-    )
+    parser.add_argument("--only", default="", help="a regular expression for FAMILY-MEMBER")
+    options = parser.parse_args()
+    if options.seed is None:
+        stored = store.load("distribution_grid")["cases"]
+        cases = [c for c in stored if re.search(options.only, f"{c['family']}-{c['op']}")]
+    else:
+        cases = list(mpmath_grid.cases(options.seed, only=options.only))
     tallies = score(cases, with_paddlejax.answers(cases)), score(cases, torch_answers(cases))
     print("Right answers of those given.\n")
     print("| Member | Values: paddlejax | torch | Gradients: paddlejax | torch |")

@@ -9,17 +9,25 @@ from tests.support.accuracy import scoring
 
 
 def _build(family, parameters):
+    if family == "MixtureSameFamily":
+        normal = {name: parameters.pop(name) for name in ("loc", "scale")}
+        parts = _build("Categorical", parameters), _build("Normal", normal)
+        return torch.distributions.MixtureSameFamily(*parts, validate_args=False)
     names = {"alpha": "concentration1", "beta": "concentration0"}
     arguments = {names.get(name, name): x for name, x in parameters.items()}
-    for name in {"dim", "total_count"} & arguments.keys():
-        arguments[name] = (
-            arguments[name].detach() if family == "Binomial" else int(arguments[name].item())
-        )
+    if family == "Binomial":
+        arguments["total_count"] = arguments["total_count"].detach()
+    elif family != "NegativeBinomial":
+        for name in {"dim", "total_count"} & arguments.keys():
+            arguments[name] = int(arguments[name].item())
     return getattr(torch.distributions, family)(**arguments, validate_args=False)
 
 
 def answer(case):
     """The value and the gradient. Each is None where torch does not implement it."""
+    cls = getattr(torch.distributions, case["family"], None)
+    if cls is None or not (case["op"] == "kl" or hasattr(cls, case["op"])):
+        return None, None
     flat = {
         name: torch.tensor(x, dtype=torch.float32, requires_grad=True)
         for name, x in scoring.inputs(case).items()

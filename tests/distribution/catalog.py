@@ -23,6 +23,7 @@ class Entry(NamedTuple):
 
 
 _LOCATED = {"loc": [0.5, -1.0], "scale": [1.5, 0.25]}
+_SCALED = {"scale": [1.5, 0.75]}
 _CHANCES = {"probs": [0.25, 0.875]}
 _WEIGHTS = [[0.5, 0.125, 0.375], [1.0, 4.0, 2.0]]
 _MATRICES = [[[2, 0.5, 0], [0.5, 1, -0.25], [0, -0.25, 1.5]], np.eye(3).tolist()]
@@ -54,11 +55,18 @@ CATALOG = {
     ),
     "Geometric": Entry(D.Geometric, _CHANCES, lambda p: stats.geom(p, -1)),
     "Gumbel": Entry(D.Gumbel, _LOCATED, stats.gumbel_r),
+    "HalfCauchy": Entry(D.HalfCauchy, _SCALED, lambda scale: stats.halfcauchy(0, scale)),
+    "HalfNormal": Entry(D.HalfNormal, _SCALED, lambda scale: stats.halfnorm(0, scale)),
     "Independent": Entry(
         lambda loc, scale: D.Independent(D.Normal(loc, scale), 1),
         {"loc": _WEIGHTS, "scale": _WEIGHTS},
         None,
         _VECTOR,
+    ),
+    "InverseGamma": Entry(
+        D.InverseGamma,
+        {"concentration": [9.0, 30.0], "rate": [2.0, 16.0]},
+        lambda a, b: stats.invgamma(a, 0, b),
     ),
     "LKJCholesky": Entry(
         lambda concentration: D.LKJCholesky(3, concentration),
@@ -68,22 +76,70 @@ CATALOG = {
     ),
     "Laplace": Entry(D.Laplace, _LOCATED, stats.laplace),
     "LogNormal": Entry(D.LogNormal, _LOCATED, lambda m, s: stats.lognorm(s, 0, np.exp(m))),
+    "LowRankMultivariateNormal": Entry(
+        D.LowRankMultivariateNormal,
+        {
+            "loc": _WEIGHTS,
+            "cov_factor": np.array(_MATRICES)[..., :2].tolist(),
+            "cov_diag": _WEIGHTS,
+        },
+        None,
+        _VECTOR,
+    ),
+    "MixtureSameFamily": Entry(
+        lambda probs, loc, scale: D.MixtureSameFamily(
+            D.Categorical(probs=probs), D.Normal(loc, scale)
+        ),
+        {"probs": _WEIGHTS, "loc": [[-2.0, 0.0, 1.0], [0.5, 3.0, -1.0]], "scale": _WEIGHTS},
+        None,
+        "mode entropy kl",
+    ),
     "Multinomial": Entry(
         D.Multinomial, {"total_count": [4, 60], "probs": _WEIGHTS}, None, _VECTOR + " rsample"
     ),
     "MultivariateNormal": Entry(
         D.MultivariateNormal, {"loc": _WEIGHTS, "covariance_matrix": _MATRICES}, None, _VECTOR
     ),
+    "MultivariateNormalDiag": Entry(
+        D.MultivariateNormalDiag, {"loc": _WEIGHTS, "scale_diag": _WEIGHTS}, None, _VECTOR
+    ),
+    "NegativeBinomial": Entry(
+        D.NegativeBinomial,
+        {"total_count": [0.5, 12.0], **_CHANCES},
+        lambda n, p: stats.nbinom(n, 1 - p),
+        "rsample",
+    ),
     "Normal": Entry(D.Normal, _LOCATED, stats.norm),
+    "OneHotCategorical": Entry(
+        D.OneHotCategorical, {"logits": _WEIGHTS}, None, _VECTOR + " rsample"
+    ),
     "Poisson": Entry(D.Poisson, {"rate": [2.5, 45.0]}, stats.poisson, "rsample"),
+    "RelaxedBernoulli": Entry(
+        D.RelaxedBernoulli, {"logits": [-1.0, 2.0], "temperature": [0.875, 2.0]}
+    ),
+    "RelaxedOneHotCategorical": Entry(
+        D.RelaxedOneHotCategorical,
+        {"logits": _WEIGHTS, "temperature": [0.75, 2.0]},
+        None,
+        _VECTOR + " mean variance stddev mode entropy kl",
+    ),
     "StudentT": Entry(D.StudentT, {"df": [4.5, 30.0], **_LOCATED}, stats.t, "kl"),
     "TransformedDistribution": Entry(
         lambda loc, scale: D.AffineTransform(loc, scale)(D.Gumbel(np.float32(0), 1)),
         _LOCATED | {"scale": [-1.5, -0.25]},
         lambda loc, scale: stats.gumbel_l(loc, -scale),
     ),
+    "TruncatedNormal": Entry(
+        D.TruncatedNormal,
+        _LOCATED | {"low": [-1.0, -0.5], "high": [3.0, 0.25]},
+        lambda m, s, a, b: stats.truncnorm((a - m) / s, (b - m) / s, m, s),
+    ),
     "Uniform": Entry(
         D.Uniform, {"low": [-1.0, 0.5], "high": [2.0, 0.75]}, lambda a, b: stats.uniform(a, b - a)
+    ),
+    "VonMises": Entry(D.VonMises, {"loc": [0.5, -3.0], "concentration": [0.75, 6.0]}),
+    "Weibull": Entry(
+        D.Weibull, _SCALED | {"concentration": [1.5, 2.0]}, lambda s, k: stats.weibull_min(k, 0, s)
     ),
 }
 WITH_TWINS = [name for name, entry in CATALOG.items() if entry.twin]
@@ -91,7 +147,16 @@ WITH_TWINS = [name for name, entry in CATALOG.items() if entry.twin]
 
 def is_discrete(name):
     return name.startswith(
-        ("Bernoulli", "Binomial", "Categ", "Geometric", "Multinomial", "Poisson")
+        (
+            "Bernoulli",
+            "Binomial",
+            "Categ",
+            "Geometric",
+            "Multinomial",
+            "Negative",
+            "OneHot",
+            "Poisson",
+        )
     )
 
 

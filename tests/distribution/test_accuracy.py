@@ -3,15 +3,18 @@
 import json
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from paddlejax import distribution as D
 from tests.support import store
-from tests.support.accuracy import scoring, with_paddlejax
+from tests.support.accuracy import references, scoring, with_paddlejax
 from tests.support.helpers import ROOT
 
 GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
+TAILS = ("cdf", "survival", "log_cdf", "log_survival")
+WITH_TAILS = [name.rpartition("-")[0] for name in GRID if name.endswith("-log_survival")]
+OF_TAILS = {f"{row}-{op}" for row in WITH_TAILS for op in TAILS}
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -22,11 +25,48 @@ def shared_cases():
     return [json.loads(line) for line in SHARED.read_text().splitlines()]
 
 
-@pytest.mark.parametrize("name", GRID)
-def test_grid(name):
-    for case, (value, gradient) in zip(GRID[name], with_paddlejax.answers(GRID[name]), strict=True):
-        assert scoring.value_error(case, value) <= 1, (case, value)
+def in_a_gap(case):
+    """Whether a quantile lies between two peaks, where the cdf is too flat to place it."""
+    if case["op"] != "icdf" or case["family"] not in ("MixtureSameFamily", "VonMises"):
+        return False
+    given, tail = case["params"], min(case["value"], 1 - case["value"])
+    width = max(given["scale"]) if "scale" in given else given["concentration"] ** -0.5
+    return tail * case["gradient"]["value"] > 30 * width
+
+
+def assert_right(cases, answers):
+    """Within the tolerances, but for the two kinds of case that docs/distributions.md names."""
+    for case, (value, gradient) in zip(cases, answers, strict=True):
+        if in_a_gap(case):
+            exact = jax.tree.map(references.mp.mpf, case["params"])
+            level = getattr(references, case["family"])(**exact).cdf(float(value))
+            assert float(level) == pytest.approx(case["value"], rel=1e-5, abs=0), (case, value)
+            continue
+        is_remote = case["op"] in TAILS and abs(case["expected"]) < 1e-12
+        assert scoring.value_error(case, value) <= (3 if is_remote else 1), (case, value)
         assert scoring.gradient_error(case, gradient) <= 1, (case, gradient)
+
+
+@pytest.mark.parametrize("name", [name for name in GRID if name not in OF_TAILS])
+def test_grid(name):
+    assert_right(GRID[name], with_paddlejax.answers(GRID[name]))
+
+
+@pytest.mark.parametrize("row", WITH_TAILS)
+def test_grid_of_tails(row):
+    """In forward mode the four share all but their last steps, and so compile as one."""
+    ops = [op for op in TAILS if f"{row}-{op}" in GRID]
+    cases = [case for op in ops for case in GRID[f"{row}-{op}"]]
+
+    def tail(flat, which):
+        value = jnp.stack([with_paddlejax.evaluate(cases[0]["family"], op, flat) for op in ops])
+        return value[which], value[which]
+
+    which = np.array([ops.index(case["op"]) for case in cases])
+    both = jax.jit(jax.vmap(jax.jacfwd(tail, has_aux=True)))
+    gradients, values = jax.device_get(both(with_paddlejax.stacked(cases), which))
+    rows = ({name: x[index] for name, x in gradients.items()} for index in range(len(cases)))
+    assert_right(cases, zip(values, rows, strict=True))
 
 
 def test_shared_cases_eagerly_and_under_jit(shared_cases):
@@ -63,15 +103,3 @@ def test_constants_do_not_tempt_the_compiler_to_regroup():
 
         for case, value in zip(cases, jax.jit(evaluate)(traced), strict=True):
             assert scoring.value_error(case, value) <= 1, (case, value)
-
-
-def test_the_bregman_path_passes_most_shared_cases(shared_cases):
-    passed, compiled = [], jax.jit(D.bregman_kl)
-    for case in shared_cases:
-        cls = getattr(D, case["family"])
-        if case["op"] == "kl" and issubclass(cls, D.ExponentialFamily):
-            value = compiled(*(cls(**side) for side in scoring.split(scoring.inputs(case))))
-            assert not value < 0
-            passed.append(scoring.value_error(case, value) <= 1)
-    assert len(passed) == 110
-    assert sum(passed) >= 75

@@ -24,6 +24,11 @@ def moments(d):
     return d.mean, d.variance, d.stddev
 
 
+def summary(entry, d):
+    """A number for each member of the batch: its entropy, or else its density somewhere."""
+    return d.log_prob(1 / 3) if "entropy" in entry.lacks else d.entropy()
+
+
 def expected_signature(name, member, d, dtype):
     per_event = member in ("sample", "rsample", "mean", "variance", "stddev", "mode")
     draws = (4,) if member in ("sample", "rsample", "log_prob", "prob", "cdf", "icdf") else ()
@@ -54,7 +59,11 @@ def test_16_bit_parameters_are_held_in_float32(name):
 @every_family
 def test_missing_members_say_so(name):
     d = CATALOG[name].make()
-    calls = {"rsample": lambda: d.rsample(KEY), "kl": lambda: d.kl_divergence(d)}
+    calls = {
+        "rsample": lambda: d.rsample(KEY),
+        "kl": lambda: d.kl_divergence(d),
+        "entropy": d.entropy,
+    }
     for member in CATALOG[name].lacks.split():
         with pytest.raises((NotImplementedError, ValueError), match=type(d).__name__):
             calls.get(member, lambda member=member: getattr(d, member)(0.5))()
@@ -86,7 +95,7 @@ def test_passes_through_jit_vmap_and_scan(name):
     @quick_jit
     def transformed(parameters, start, d):
         _, scanned = jax.lax.scan(lambda carry, one: (one, one), start, d)
-        entropy = jax.vmap(lambda one: one.entropy())(d)
+        entropy = jax.vmap(lambda one: summary(entry, one))(d)
         return [build(parameters), jax.vmap(build)(parameters), scanned], entropy
 
     copies, entropy = transformed(parameters, first(d), d)
@@ -94,7 +103,7 @@ def test_passes_through_jit_vmap_and_scan(name):
         assert type(copy) is type(d)
         assert (copy.batch_shape, copy.event_shape) == (d.batch_shape, d.event_shape)
         jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), copy, d)
-    np.testing.assert_allclose(entropy, d.entropy(), 1e-5)
+    np.testing.assert_allclose(entropy, summary(entry, d), 1e-5)
 
 
 @every_family
@@ -122,16 +131,21 @@ def test_draws_agree_with_the_moments_and_the_entropy(name):
     d = entry.make()
     x = d.sample(KEY, (COUNT,))
     log_prob = np.asarray(d.log_prob(x), float)
-    checks = [(-log_prob, np.asarray(d.entropy()))]
-    if "mean" not in entry.lacks:
+    checks = [] if "entropy" in entry.lacks else [(-log_prob, np.asarray(d.entropy()))]
+    if name == "VonMises":
+        angles = np.float64(x) - np.asarray(d.mean)
+        checks += [(np.sin(angles), 0), (1 - np.cos(angles), np.asarray(d.variance))]
+    elif "mean" not in entry.lacks and name != "HalfCauchy":
         mean, variance, stddev = jax.device_get(moments(d))
         checks += [(np.float64(x), mean), ((np.float64(x) - mean) ** 2, variance)]
         np.testing.assert_allclose(stddev**2, variance, 1e-5)
     for draws, expected in checks:
         assert (abs(draws.mean(0) - expected) <= 4.5 * draws.std(0) / COUNT**0.5 + 1e-5).all()
-    peak = np.asarray(d.log_prob(jnp.asarray(np.broadcast_to(d.mode, x.shape))))
-    assert np.isfinite(peak[0]).any()
-    assert not (peak < log_prob - 1e-5).any()
+    assert np.isfinite(log_prob).all()
+    if "mode" not in entry.lacks:
+        peak = np.asarray(d.log_prob(jnp.asarray(np.broadcast_to(d.mode, x.shape))))
+        assert np.isfinite(peak[0]).any()
+        assert not (peak < log_prob - 1e-5).any()
 
 
 @every_family
@@ -148,8 +162,9 @@ def test_a_bad_parameter_raises_by_name_or_gives_nan(name):
     spoiled[1] = 0 if name == "TransformedDistribution" else spoiled[1]
     d = quick_jit(lambda x: entry.build(**entry.parameters | {argument: x}))(spoiled)
     x, log_prob = d.sample(KEY, (COUNT,)), d.log_prob(entry.make().sample(KEY, (COUNT,)))
-    x, log_prob, entropy, mode = jax.device_get((x, log_prob, d.entropy(), d.mode))
-    for result in [x[0], log_prob[0], entropy, mode]:
+    mode = [] if "mode" in entry.lacks else [d.mode]
+    x, log_prob, entropy, *mode = jax.device_get((x, log_prob, summary(entry, d), *mode))
+    for result in [x[0], log_prob[0], entropy, *mode]:
         assert (result[1] == -1).all() if result.dtype == "int32" else np.isnan(result[1]).all()
     assert np.isfinite(entropy[0])
 
@@ -159,6 +174,8 @@ def other(name):
     entry = CATALOG[name]
     if name == "Uniform":
         return D.Uniform(-2, [3, 4])
+    if name == "TruncatedNormal":
+        return D.TruncatedNormal([-1.0, 0.5], [1.0, 0.5], [-1.0, -np.inf], [4.0, 0.25])
     if name == "TransformedDistribution":
         return D.TransformedDistribution(D.Gumbel(0.5, [1, 2]), entry.make().transforms)
     return entry.build(

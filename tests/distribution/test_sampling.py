@@ -55,6 +55,14 @@ def test_ordinary_parameters(name):
         ("Binomial", [[1, 1e5], [0.75, 1 - 2**-12]]),
         ("Geometric", [[1e-12, 1 - 2**-10]]),
         ("ContinuousBernoulli", [[1e-30, 0.4999]]),
+        ("HalfCauchy", [[1e-20, 1e20]]),
+        ("HalfNormal", [[1e-30, 1e30]]),
+        ("InverseGamma", [[0.2, 1e8], [1e-10, 1e8]]),
+        ("NegativeBinomial", [[1e7, 1e7], [0.25, 2**-21]]),
+        ("NegativeBinomial", [[1e-3, 2], [0.5, 1 - 2**-16]]),
+        ("TruncatedNormal", [[0, 1e4], [1, 1], [20, -np.inf], [np.inf, 0]]),
+        ("TruncatedNormal", [[0.5, -4.9], [1e4, 1], [0, 0], [1, 0.125]]),
+        ("Weibull", [[1e10, 1e-10], [0.15, 1e3]]),
     ],
 )
 def test_extreme_parameters(name, parameters):
@@ -146,7 +154,7 @@ def test_multinomial():
     assert_rates(counts, stats.multinomial(4, probs[0]).pmf(outcomes))
 
 
-@pytest.mark.parametrize("name", ["MultivariateNormal", "Independent"])
+@pytest.mark.parametrize("name", ["MultivariateNormal", "MultivariateNormalDiag", "Independent"])
 def test_normal_vectors(name):
     loc, spread = map(np.array, CATALOG[name].parameters.values())
     factor = (

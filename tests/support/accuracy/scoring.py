@@ -2,8 +2,8 @@
 
 import numpy as np
 
-VALUE_TOLERANCE = 1e-4
-GRADIENT_TOLERANCE = 1e-3
+VALUE_TOLERANCE = 1e-5
+GRADIENT_TOLERANCE = 1e-4
 
 
 def inputs(case):
@@ -20,11 +20,11 @@ def split(flat):
 
 
 def value_error(case, value, tolerance=VALUE_TOLERANCE):
-    """The error in units of the tolerance: relative, with a floor for logarithms near 0."""
+    """The error in units of the tolerance: relative, or for a logarithm near 0 of 1e-6."""
     value, expected = float(value), float(case["expected"])
     if not (np.isfinite(value) and np.isfinite(expected)):
         return 0.0 if value == expected else np.inf
-    floor = 0.01 if case["op"] in ("log_prob", "entropy") else 1e-200
+    floor = 1e-6 / tolerance if case["op"] in ("log_prob", "entropy") else 1e-200
     return abs(value - expected) / (tolerance * max(abs(expected), floor))
 
 

@@ -9,9 +9,14 @@ from paddlejax import distribution
 from tests.support.accuracy import scoring
 
 
+def _mixture(loc, scale, **weights):
+    components = distribution.Normal(loc, scale)
+    return distribution.MixtureSameFamily(distribution.Categorical(**weights), components)
+
+
 def evaluate(family, op, flat):
     own, other = scoring.split(flat)
-    cls = getattr(distribution, family)
+    cls = _mixture if family == "MixtureSameFamily" else getattr(distribution, family)
     p = cls(**own | ({"dim": flat["value"].shape[-1]} if "dim" in own else {}))
     if op == "kl":
         return distribution.kl_divergence(p, cls(**other))
@@ -19,12 +24,12 @@ def evaluate(family, op, flat):
     return member(*([flat["value"]] if "value" in flat else [])) if callable(member) else member
 
 
+def name(case):
+    return "-".join([case["family"], list(case["params"])[-1], case["op"]])
+
+
 def groups(cases):
     """The cases that can be stacked, under a name for each stack."""
-
-    def name(case):
-        return "-".join([case["family"], list(case["params"])[-1], case["op"]])
-
     return {key: list(group) for key, group in itertools.groupby(cases, name)}
 
 

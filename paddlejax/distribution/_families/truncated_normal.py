@@ -1,0 +1,245 @@
+"""The truncated normal distribution."""
+
+import math
+from typing import ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from jax.scipy.special import ndtri
+
+from paddlejax.distribution._arguments import (
+    NUMBER,
+    POSITIVE,
+    REAL,
+    Constraint,
+    Numbers,
+    Shape,
+    as_floats,
+)
+from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
+from paddlejax.distribution._roots import quantile
+from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._special.exact import (
+    by_precision,
+    clip,
+    clip_finite,
+    divide,
+    finite_or_zero,
+    gauss_legendre,
+)
+from paddlejax.distribution._special.logs import expm1_gap, log_ratio
+from paddlejax.distribution._special.quadrature import weighted_sums
+from paddlejax.distribution._special.split import Split, choose
+from paddlejax.distribution._special.truncated import (
+    Window,
+    deviations,
+    log_density,
+    log_hazards,
+    reach,
+    window,
+)
+
+_ORDERED = Constraint(lambda ends: ends[..., 0] < ends[..., 1], "in rising order")
+
+
+class TruncatedNormal(ScalarFamily):
+    """A normal variable, given that it lies between two ends, both included.
+
+        p(x) = φ(z) / (scale (Φ(b) - Φ(a))),  z = (x - loc) / scale
+
+    `a` and `b` are the `z` of the ends. The interval may be narrow, or any number of deviations
+    out. Draws are by inversion, and are differentiable in all four parameters.
+
+    Args:
+        loc: The mean before truncation.
+        scale: The standard deviation before truncation, positive.
+        low: The lower end, not in standard units. It may be `-inf`.
+        high: The upper end, above `low`. It may be `inf`. The four broadcast to the batch shape.
+
+    >>> far_out = TruncatedNormal(0.0, 1.0, 20.0, float("inf"))
+    >>> print(f"{far_out.mean:.4f} {far_out.variance:.4e}")
+    20.0498 2.4633e-03
+    """
+
+    _constraints: ClassVar = {"loc": REAL, "scale": POSITIVE, "low": NUMBER, "high": NUMBER}
+
+    def __init__(self, loc: Numbers, scale: Numbers, low: Numbers, high: Numbers) -> None:
+        owner = type(self).__name__
+        self.loc, self.scale, self.low, self.high = self._read(
+            loc=loc, scale=scale, low=low, high=high
+        )
+        with jax.ensure_compile_time_eval():
+            ends = jnp.stack(jnp.broadcast_arrays(*as_floats(owner, low=low, high=high)), -1)
+        _ORDERED.check(owner, "low and high", ends)
+
+    @property
+    @statistic
+    def mean(self) -> Array:
+        part = self._window
+        return part.anchor + self.scale * part.mean
+
+    @property
+    @statistic
+    def variance(self) -> Array:
+        return self.scale * (self.scale * self._window.variance)
+
+    @property
+    @statistic
+    def stddev(self) -> Array:
+        return self.scale * jnp.sqrt(self._window.variance)
+
+    @property
+    @statistic
+    def mode(self) -> Array:
+        return clip(self.loc, self.low, self.high)
+
+    @statistic
+    def entropy(self) -> Array:
+        """`ln(scale (Φ(b) - Φ(a)) √(2π)) + E z² / 2`, with both terms measured from the mode."""
+        part = self._window
+        return jnp.log(self.scale * part.mass) + part.fall(part.mean) + part.variance / 2
+
+    @property
+    def _parameters(self) -> tuple[Array, Array, Array, Array]:
+        return self.loc, self.scale, self.low, self.high
+
+    @property
+    def _window(self) -> Window:
+        return window(*self._parameters)
+
+    def _is_valid(self) -> Array:
+        return super()._is_valid() & (self.low < self.high)
+
+    def _bounds(self) -> tuple[Array, Array]:
+        return self.low, self.high
+
+    def _stand_in(self) -> Array:
+        return clip(self.loc, self.low, self.high)
+
+    def _draw(self, key: Array, shape: Shape) -> Array:
+        return self._scored_draw(key, shape)[0]
+
+    def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
+        """Drawn about the mode, where the floats are finest."""
+        mode = lax.stop_gradient(self._stand_in())
+        moved = self._replace(loc=self.loc - mode, low=self.low - mode, high=self.high - mode)
+        offset = moved._quantile(noise.uniform(key, shape, self.dtype))
+        x = mode + offset
+        inside = lax.stop_gradient(jnp.clip(x, self.low, self.high) - x)
+        return x + inside, moved._log_prob(offset)
+
+    def _log_prob(self, x: Array) -> Array:
+        return log_density(*self._parameters, x, jnp.ones_like(self.scale))
+
+    def _tails(self, x: Array) -> Split:
+        (below, above), unit = log_hazards(*self._parameters, x)
+        tails, at_high = Split.from_logit(above - below), x == self.high
+        # On an end the lesser tail is 0, and its slope is the density.
+        on_end = at_high | (x == self.low)
+        run = jnp.where(at_high, self.high - x, jnp.where(on_end, x - self.low, 0))
+        density = lax.stop_gradient(clip_finite(jnp.exp(jnp.minimum(below, above)) / unit))
+        return choose(on_end, Split.of(run * density).flipped(at_high), tails)
+
+    def _icdf(self, level: Array) -> Array:
+        return self._quantile(Split.of(level))
+
+    def _quantile(self, level: Split) -> Array:
+        """Newton's method on the logit of the cdf. Right by an end, the cdf is linear."""
+        upper = level.p > 0.5
+        end = jnp.where(upper, self.high, self.low)
+        finite_end = jnp.where(jnp.isinf(end), self._stand_in(), end)
+        width = jnp.exp(clip(-self._log_prob(finite_end), -jnp.inf, 88))
+        run = jnp.where(upper, -level.q, level.p) * width
+        # About how much the log density changes over that run.
+        bend = abs(run / self.scale) * (abs(end - self.loc) / self.scale + 1)
+        bend = jnp.where(jnp.isinf(end) | (width >= math.exp(87.9)), jnp.inf, bend)
+
+        def improve(_: Array, x: Array) -> Array:
+            (below, above), unit = log_hazards(*self._parameters, x)
+            surplus = (above - below) - (level.log_p - level.log_q)
+            step = unit * surplus / (jnp.exp(above) + jnp.exp(below))
+            return jnp.clip(x - finite_or_zero(step), self.low, self.high)
+
+        def solve(by_end: Array) -> Array:
+            guess = jnp.clip(
+                jnp.where(bend < 0.03, by_end, self._guess(level)), self.low, self.high
+            )
+            return lax.fori_loop(0, by_precision(guess, 2, 3), improve, guess)
+
+        x = quantile(self._tails, level, end + run, solve)
+        by_end = (bend < jnp.finfo(x.dtype).eps) | ((bend < 0.03) & (x == end))
+        return jnp.where(by_end, end + run, x)
+
+    def _guess(self, level: Split) -> Array:
+        """The textbook's quantile. Five deviations out, it takes the hazard as `z + 1 / a`."""
+        part = self._window
+        mirrored = part.slope < 0
+        level, sign = level.flipped(mirrored), jnp.where(mirrored, -1, 1)
+        ends = [sign * deviations(end - part.anchor, self.scale) for end in (self.low, self.high)]
+        first, last, slope = jnp.minimum(*ends), jnp.maximum(*ends), abs(part.slope)
+        mass = part.mass * jnp.exp(-slope / 2 * slope) / math.sqrt(2 * math.pi)
+        below = lax.erfc((slope + first) * -math.sqrt(0.5)) / 2 + level.p * mass
+        above = lax.erfc((slope + last) * math.sqrt(0.5)) / 2 + level.q * mass
+        lesser = jnp.maximum(jnp.minimum(below, above), jnp.finfo(mass.dtype).tiny)
+        within = ndtri(lesser) * jnp.where(below < above, 1, -1) - slope
+        hazard = slope + 1 / slope
+        fall = -jnp.log(level.q + level.p * jnp.exp(-last * (hazard + last / 2)))
+        t = jnp.where(slope > 5, reach(hazard, jnp.maximum(fall, 0)), within)
+        return part.anchor + self.scale * (sign * t)
+
+
+@closed_kl(TruncatedNormal)
+def _kl(p: TruncatedNormal, q: TruncatedNormal) -> Array:
+    """Infinite unless `q` covers the interval `I` of `p`. Then, with neither term negative:
+
+    KL = -ln Q(I) + KL(p || q given I)
+    """
+    covered = (q.low <= p.low) & (p.high <= q.high)
+    cuts, ends = jnp.stack([p.low, p.high]), jnp.stack([q.low, q.high])
+    cuts, ends = (jnp.where(covered & jnp.isfinite(cuts), x, p._stand_in()) for x in (cuts, ends))
+    # The windows of p, and of q over I, below I and above I.
+    parts = window(
+        jnp.stack([p.loc, *[q.loc] * 3]),
+        jnp.stack([p.scale, *[q.scale] * 3]),
+        jnp.stack([p.low, p.low, ends[0], cuts[1]]),
+        jnp.stack([p.high, p.high, cuts[0], ends[1]]),
+    )
+    own, inner, margins = (Window(*(x[i] for x in parts)) for i in (0, 1, slice(2, 4)))
+    heights = -inner.fall(divide(margins.anchor - inner.anchor, q.scale))
+    odds = divide(margins.mass, inner.mass)
+    top = lax.stop_gradient(jnp.maximum((heights + jnp.log(odds)).max(0), 0))
+    outside = top + jnp.log1p((odds * jnp.exp(heights - top)).sum(0) + jnp.expm1(-top))
+    return jnp.where(covered, outside + _same_interval_kl(p, q, own, inner), jnp.inf)
+
+
+def _same_interval_kl(p: TruncatedNormal, q: TruncatedNormal, own: Window, other: Window) -> Array:
+    """`-H(p) - E ln q`, or for a close pair a quadrature in which nothing cancels:
+
+    KL = ln E exp(δ - E δ) = log1p(E[E(δ - E δ)]),  δ = ln(q / p), a quadratic in t
+    """
+    ratio = divide(p.scale, q.scale)
+    offset = divide(own.anchor - other.anchor, q.scale) + ratio * own.mean
+    masses = q.scale * other.mass, p.scale * own.mass
+    direct = (
+        log_ratio(*masses, masses[0] - masses[1])
+        + (other.fall(offset) - own.fall(own.mean))
+        + (ratio * (ratio * own.variance) - own.variance) / 2
+    )
+
+    close = direct < 0.1
+    square = divide(q.scale - p.scale, q.scale) * (1 + ratio) / 2
+    linear = 2 * square * (own.slope + own.mean) + ratio * divide(q.loc - p.loc, q.scale)
+    square, linear = (jnp.where(close, x, 0) for x in (square, linear))
+    depth, nodes = by_precision(ratio, (36.0, 36), (80.0, 80))
+    most = lax.stop_gradient(reach(abs(own.slope), depth))
+    first, last = (clip(deviations(x - own.anchor, p.scale), -most, most) for x in p._bounds())
+
+    def term(node: Array) -> list[Array]:
+        t = first + (last - first) * node
+        gap, density = t - own.mean, jnp.exp(-own.fall(t))
+        change = linear * gap + square * (gap * gap - own.variance)
+        return [density, density * expm1_gap(change)]
+
+    mass, total = weighted_sums(term, gauss_legendre(nodes), [linear] * 2)
+    return jnp.where(close, jnp.log1p(total / mass), clip_finite(direct))
