@@ -143,7 +143,7 @@ void depthwise(const Call& call, const Sweep& upright, const float* weight, Inde
   const std::vector<float> zeros(channels);
   epilogue.start(bands * segments);
   parallel(call, bands * segments, [&](Index piece) {
-    const Range lines = part_of(sweep.lines(), bands, piece / segments);
+    const Range lines = share_of(sweep.lines(), bands, piece / segments);
     const Range own = part_of(count.x, segments, piece % segments, kRowBlock);
     Scratch<const float*> pixels(reach * width);  // A ring of padded lines.
     Scratch<Index> runs(taps / run);
@@ -188,7 +188,7 @@ void depthwise_weight_gradient(const Call& call, const Sweep& sweep, float* d_we
   parallel(call, bands, [&](Index band) {
     float* sums = partial + band * taps * channels;
     std::fill_n(sums, taps * channels, 0.0f);
-    for_patches(sweep, part_of(sweep.lines(), bands, band), kPixels, [&](Rows pixels) {
+    for_patches(sweep, share_of(sweep.lines(), bands, band), kPixels, [&](Rows pixels) {
       for (Index m = 0; m < pixels.count; m += 32) {
         Rows a = pixels.slice(m, m + 32);
         Index t = 0;

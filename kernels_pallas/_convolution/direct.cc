@@ -29,7 +29,7 @@ void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
   if (!by_columns) {
     const Index packers = pieces_for(groups * group_size, 1 << 15, panels * groups);
     parallel(call, packers, [&](Index piece) {
-      const Range own = part_of(panels * groups, packers, piece);
+      const Range own = share_of(panels * groups, packers, piece);
       for (Index p = own.begin; p < own.end; ++p) {
         const Index group = p / panels, n = p % panels * kPanel;
         pack(weight_of(group), depth,
@@ -42,14 +42,14 @@ void direct(const Call& call, const Sweep& sweep, Columns weight, Index groups,
   epilogue.start(bands);
   parallel(call, bands * strips, [&](Index piece) {
     const Index band = piece / strips;
-    const Range strip = part_of(panels * groups, strips, piece % strips);
+    const Range strip = share_of(panels * groups, strips, piece % strips);
     const std::function<void(Rows, Range)> done = [&](Rows rows, Range columns) {
       epilogue.done(band, rows.results, rows.count, columns);
     };
     Scratch<Index> offsets(groups * depth);
     bool has_offsets = false;
     const Index pixels = by_columns ? 2 * kFewPixels : kFewPixels;
-    for_patches(sweep, part_of(sweep.lines(), bands, band), pixels, [&](Rows rows) {
+    for_patches(sweep, share_of(sweep.lines(), bands, band), pixels, [&](Rows rows) {
       for (Index c = 0; c < sweep.channels && !has_offsets; ++c) {
         for (Index t = 0; t < taps; ++t) offsets[c * taps + t] = rows.offsets[t] + c;
       }
@@ -80,11 +80,11 @@ void direct_weight_gradient(const Call& call, const Sweep& sweep, Index groups, 
   Scratch partial(bands * size);
   parallel(call, bands * strips, [&](Index piece) {
     const Index band = piece / strips;
-    const Range strip = part_of(panels * groups, strips, piece % strips);
+    const Range strip = share_of(panels * groups, strips, piece % strips);
     Scratch<const float*> patches(depth);
     Scratch<float*> sums(depth);
     bool accumulate = false;
-    for_patches(sweep, part_of(sweep.lines(), bands, band), 256, [&](Rows pixels) {
+    for_patches(sweep, share_of(sweep.lines(), bands, band), 256, [&](Rows pixels) {
       Scratch<Index> sources(pixels.count), results(pixels.count);
       for (Index m = 0; m < pixels.count; ++m) {
         sources[m] = pixels.rows[m] - pixels.rows[0], results[m] = pixels.results[m] - sweep.result;

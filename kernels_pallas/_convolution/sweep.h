@@ -37,6 +37,13 @@ struct Sweep {
   Point most() const;
 };
 
+// As `part_of`, but the larger parts come first, so that threads which take them in turn end
+// together even if each part has only a line or two.
+inline Range share_of(Index total, Index parts, Index part) {
+  const auto begin = [=](Index i) { return i * (total / parts) + std::min(i, total % parts); };
+  return {begin(part), begin(part + 1)};
+}
+
 // Calls `use` with some lines of a sweep at a time, up to about `pixels` pixels. It gets each
 // pixel's place in the source and in the result, and each tap's offset from the former. The source
 // is copied with its zeros only if some tap leaves the image, or to stagger its pixels.
