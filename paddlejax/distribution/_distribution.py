@@ -1,6 +1,8 @@
 """The interface that every distribution has, and the double dispatch of its KL divergence."""
 
 import functools
+import importlib
+import math
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -19,6 +21,8 @@ from paddlejax.distribution._special.logs import log
 
 Rule = TypeVar("Rule", bound=Callable[[Any, Any], Array])
 _KL_RULES: dict[tuple[type, type], Callable[[Any, Any], Array]] = {}
+# Kept apart, since these load late and must not replace a rule that a user has registered.
+BUILT_IN_KL: dict[tuple[type, type], Callable[[Any, Any], Array]] = {}
 
 
 class Distribution(Pytree):
@@ -174,7 +178,7 @@ class Distribution(Pytree):
         raise self._lacks("cdf")
 
     def log_cdf(self, value: Numbers) -> Array:
-        """The logarithm of `cdf`. In the built-in families it is right where `cdf` underflows."""
+        """The logarithm of `cdf`. A built-in family's is right where `cdf` underflows."""
         return log(self.cdf(value))
 
     def survival(self, value: Numbers) -> Array:
@@ -182,7 +186,7 @@ class Distribution(Pytree):
         return 1 - self.cdf(value)
 
     def log_survival(self, value: Numbers) -> Array:
-        """The logarithm of `survival`. In the built-in families it is right where that underflows."""
+        """The logarithm of `survival`. A built-in family's is right where that underflows."""
         return log(self.survival(value))
 
     def icdf(self, value: Numbers) -> Array:
@@ -210,10 +214,8 @@ class Distribution(Pytree):
         def select(part: Any) -> Any:
             if isinstance(part, Distribution):
                 return part._indexed(index)
-            if not np.ndim(part):
-                return part
-            if not self.event_shape and np.ndim(part) <= len(self.batch_shape):
-                part = jnp.broadcast_to(part, self.batch_shape)
+            if np.ndim(part) <= len(self.batch_shape) * (not self.event_shape):
+                return index.of_trailing(part, len(self.batch_shape))
             if not index.fits(part):
                 raise self._lacks(
                     f"indexing, because a leaf of shape {np.shape(part)} does not begin with the "
@@ -262,6 +264,14 @@ def expanded(distribution: Any, batch_shape: Shape) -> Any:
         return jnp.broadcast_to(leaf, batch_shape + shape[len(old) :]) if fits else leaf
 
     return jax.tree.map(expand, distribution)
+
+
+def check_enumerable(distribution: Distribution, count: int) -> None:
+    if count * math.prod(distribution.event_shape) > 2**24:
+        raise ValueError(
+            f"{type(distribution).__name__}: enumerate_support lists at most 2**24 numbers, and "
+            "this support has more."
+        )
 
 
 def value_batch_shape(distribution: Distribution, shape: Shape) -> Shape:
@@ -320,7 +330,8 @@ def kl_divergence(p: Distribution, q: Distribution) -> Array:
     """The Kullback-Leibler divergence `KL(p || q) = E[ln p(x) - ln q(x)]`, for `x` drawn from `p`.
 
     The most specific registered pair of classes decides. Of two equally specific pairs, the one
-    nearer to `p`'s class does. With none, it raises `NotImplementedError`.
+    nearer to `p`'s class does. With none, it raises a `NotImplementedError` that shows how to
+    estimate the divergence.
 
     Args:
         p: The distribution that the expectation is over.
@@ -336,9 +347,11 @@ def kl_divergence(p: Distribution, q: Distribution) -> Array:
     for name, argument in [("p", p), ("q", q)]:
         if not isinstance(argument, Distribution):
             raise TypeError(f"{name} must be a Distribution, got {type(argument).__name__}.")
+    if type(p) is not type(q):
+        importlib.import_module("paddlejax.distribution._cross_kl")
     for cls_p in type(p).__mro__:
         for cls_q in type(q).__mro__:
-            if rule := _KL_RULES.get((cls_p, cls_q)):
+            if rule := _KL_RULES.get((cls_p, cls_q)) or BUILT_IN_KL.get((cls_p, cls_q)):
                 return rule(p, q)
     raise unknown_pair(p, q)
 
@@ -347,7 +360,11 @@ def unknown_pair(p: Distribution, q: Distribution, reason: str = "") -> NotImple
     first, second = type(p).__name__, type(q).__name__
     return NotImplementedError(
         f"No KL divergence is known from {first} to {second}{reason}. "
-        f"To add one, decorate a function of (p, q) with @register_kl({first}, {second})."
+        f"To add one, decorate a function of (p, q) with @register_kl({first}, {second}). "
+        "Or estimate it by Monte Carlo:\n"
+        "    x, log_p = p.sample_and_log_prob(key, (10_000,))\n"
+        "    kl = (log_p - q.log_prob(x)).mean(0)\n"
+        "For its gradient, draw with rsample_and_log_prob, if p has that."
     )
 
 

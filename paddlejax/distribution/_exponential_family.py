@@ -1,14 +1,15 @@
 """Entropy and KL divergence from a log-normaliser, by automatic differentiation."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from paddlejax._core.checks import working_dtype
+from paddlejax._core.checks import is_inexact, working_dtype
 from paddlejax.distribution._distribution import (
     Distribution,
     joint_batch_shape,
@@ -17,6 +18,7 @@ from paddlejax.distribution._distribution import (
 )
 from paddlejax.distribution._pytree import default
 from paddlejax.distribution._sharding import varying_alike
+from paddlejax.distribution._special.compensated import compensated
 from paddlejax.distribution._special.exact import Point, by_precision, finite_or_zero, not_negative
 
 
@@ -78,12 +80,17 @@ def bregman_entropy(p: ExponentialFamily) -> Array:
     >>> print(f"{bregman_entropy(Exponential(2.0)):.4f}")  # 1 - ln 2
     0.3069
     """
-    (natural,) = _natural_parameters(p)
-    point = tuple(map(_below_infinity, natural))
-    level, slope = jax.jvp(p.log_normalizer, point, tuple(map(finite_or_zero, point)))
-    _check_shape(p, level)
-    entropy = jnp.where(p._is_valid(), level - slope - p.mean_carrier_measure, jnp.nan)
-    return jnp.broadcast_to(entropy, p.batch_shape)
+    (natural,), (errors,) = _natural_parameters(p)
+    _check_shape(p, jax.eval_shape(p.log_normalizer, *natural))
+    carrier, carrier_error = _precisely(p, "mean_carrier_measure")
+
+    def entropy() -> Array:
+        point = _sum(tuple(map(_below_infinity, natural)), errors)
+        level, slope = jax.jvp(p.log_normalizer, point, tuple(map(finite_or_zero, point)))
+        return level - slope - carrier - carrier_error
+
+    result = jnp.where(p._is_valid(), compensated(entropy)[0], jnp.nan)
+    return jnp.broadcast_to(result, p.batch_shape)
 
 
 @register_kl(ExponentialFamily, ExponentialFamily)
@@ -92,7 +99,8 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
 
         KL = A(η_q) - A(η_p) - <η_q - η_p, ∇A(η_p)>
 
-    It is never negative, and for close pairs it is as accurate as the natural parameters are.
+    It is never negative. In float32 its terms can cancel entirely, so `natural_parameters` and
+    `log_normalizer` are traced, and evaluated with their rounding errors carried along.
     Nielsen and Nock (2010), "Entropies and cross-entropies of exponential families".
 
     Args:
@@ -107,7 +115,7 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     >>> print(f"{jax.jit(bregman_kl)(Exponential(1.0), Exponential(2.0)):.4f}")  # 1 - ln 2
     0.3069
     """
-    given = _natural_parameters(p, q)
+    given, errors = _natural_parameters(p, q)
     if type(p).log_normalizer is not type(q).log_normalizer:
         raise unknown_pair(p, q, ", which are different families")
     shape = joint_batch_shape(p, q)
@@ -118,12 +126,11 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     # A natural parameter of -inf rules outcomes out. No path leads from there, so the mass that q
     # gives to what p rules out is counted apart.
     origin, target = jax.tree.map(_below_infinity, (start, end))
-    step = jax.tree.map(lambda a, b: finite_or_zero(b - a), origin, target)
     reached = jax.tree.map(lambda a, b: jnp.where(a == -jnp.inf, a, b), origin, target)
     at_origin, at_target = p.log_normalizer(*origin), p.log_normalizer(*target)
-    beyond = at_target - p.log_normalizer(*reached)
-    kl = _divergence(p.log_normalizer, origin, reached, step)
-    kl += jnp.where(beyond == 0, 0, beyond)
+    at_reached = p.log_normalizer(*reached)
+    kl = _divergence(p.log_normalizer, (origin, reached), errors)
+    kl += jnp.where(at_target == at_reached, 0, at_target - at_reached)
 
     ruled_out = jax.tree.map(lambda a, b: (jnp.isinf(b) & (a != b)).astype(a.dtype), start, end)
     kl = jnp.where(abs(jax.jvp(p.log_normalizer, origin, ruled_out)[1]) > 0, jnp.inf, kl)
@@ -134,59 +141,92 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     return jnp.broadcast_to(jnp.where(valid, not_negative(kl), jnp.nan), shape)
 
 
-def _divergence(convex: Callable[..., Array], start: Point, end: Point, step: Point) -> Array:
-    """The Bregman divergence of the convex function `f`, given `step = end - start`.
+def _divergence(
+    convex: Callable[..., Array], ends: Sequence[Point], errors: Sequence[Point]
+) -> Array:
+    """The Bregman divergence of the convex function `f`, between two points with rounding errors.
 
     By Taylor's theorem with the integral remainder, for `g(t) = f(start + t step)`:
 
         f(end) - f(start) - <step, ∇f(start)> = ∫ (1 - t) g''(t) dt,  t from 0 to 1
 
     For a short step the left side cancels, while the integrand is positive and smooth, and
-    Gauss-Legendre quadrature converges. The side with the smaller estimated error is returned.
+    Gauss-Legendre quadrature converges.
     """
-
-    def along(t: Array) -> Array:
-        return convex(*(x + t * dx for x, dx in zip(start, step, strict=True)))
-
-    def slope(t: Array) -> Array:
-        return jax.jvp(along, (t,), (one,))[1]
-
-    one = jnp.ones((), start[0].dtype)
-    (first, tangent), last = jax.jvp(convex, start, step), convex(*end)
-    direct, size = last - first - tangent, abs(last) + abs(first) + abs(tangent)
-
+    one = jnp.ones((), ends[0][0].dtype)
     nodes, weights = np.polynomial.legendre.leggauss(by_precision(one, 6, 10))
+
+    def both_sides() -> tuple[Array, Array]:
+        start, end = map(_sum, ends, errors)
+        # In this order, since the gradient takes the same steps without compensation.
+        step = tuple(
+            finite_or_zero((b - a) + (b_error - a_error))
+            for a, b, a_error, b_error in zip(*ends, *errors, strict=True)
+        )
+
+        def along(t: Array) -> Array:
+            return convex(*(x + t * dx for x, dx in zip(start, step, strict=True)))
+
+        def slope(t: Array) -> Array:
+            return jax.jvp(along, (t,), (one,))[1]
+
+        (first, tangent), last = jax.jvp(convex, start, step), convex(*end)
+        curvatures = jax.vmap(lambda t: jax.jvp(slope, (t,), (one,))[1])(places)
+        return last - first - tangent, curvatures
+
+    places = jnp.asarray((nodes + 1) / 2, one.dtype)
+    (direct, curvatures), _ = compensated(both_sides)
     degrees = np.arange(len(nodes) - 2, len(nodes))
     top = np.polynomial.legendre.legvander(nodes, degrees[-1])[:, degrees] * (degrees + 0.5)
-    rules = weights * np.stack([(1 - nodes) / 4, *top.T])
-    curvatures = jax.vmap(lambda t: jax.jvp(slope, (t,), (one,))[1])(one * (nodes + 1) / 2)
     integral, *coefficients = (
         sum(float(weight) * value for weight, value in zip(rule, curvatures, strict=True))
-        for rule in rules
+        for rule in weights * np.stack([(1 - nodes) / 4, *top.T])
     )
     # A Gauss rule's error is about the square of the integrand's last Legendre coefficients.
     roughness = (abs(coefficients[0]) + abs(coefficients[1])) / (2 * integral)
-    converged = (roughness < 0.3) & (
-        roughness**2 * integral < jnp.finfo(one.dtype).eps * (size + 1)
-    )
+    eps, gap = jnp.finfo(one.dtype).eps, abs(integral - direct)
+    # What that error cannot explain is the direct form's.
+    better = (roughness**2 < 8 * eps) | ((roughness < 0.3) & (gap > roughness**2 * integral))
     # A narrow peak could hide between the nodes, but not from the direct form.
-    agree = abs(integral - direct) <= _tolerance(size) * (size + 1)
-    return jnp.where(converged & agree, integral, direct)
+    agree = gap <= 64 * eps * (abs(convex(*ends[0])) + abs(convex(*ends[1])) + abs(direct) + 1)
+    return jnp.where(better & agree, integral, direct)
 
 
-def _natural_parameters(*families: ExponentialFamily) -> list[Point]:
+def _sum(point: Point, errors: Point) -> Point:
+    return tuple(x + error for x, error in zip(point, errors, strict=True))
+
+
+def _precisely(family: ExponentialFamily, member: str) -> tuple[Any, Any]:
+    """The pytree that a property gives, and its rounding errors."""
+    on_device = jax.tree.map(lambda x: jnp.asarray(x) if _is_float(x) else x, family)
+    try:
+        return compensated(lambda: getattr(on_device, member))
+    except jax.errors.JAXTypeError:  # It is written in NumPy, or branches on values.
+        value = getattr(family, member)
+        return value, jax.tree.map(jnp.zeros_like, value)
+
+
+def _is_float(leaf: Any) -> bool:
+    return isinstance(leaf, float) or (
+        isinstance(leaf, np.ndarray | np.generic) and is_inexact(leaf)
+    )
+
+
+def _natural_parameters(*families: ExponentialFamily) -> tuple[list[Point], list[Point]]:
+    """Those of each family, and their rounding errors."""
     for family in families:
         if not isinstance(family, ExponentialFamily):
             raise TypeError(f"{type(family).__name__} is not an ExponentialFamily.")
-    points = [family.natural_parameters for family in families]
-    for family, point in zip(families, points, strict=True):
+    pairs = [_precisely(family, "natural_parameters") for family in families]
+    for family, (point, _) in zip(families, pairs, strict=True):
         if not isinstance(point, tuple | list):
             raise TypeError(
                 f"{type(family).__name__}.natural_parameters must be a tuple of arrays."
             )
-    arrays = [tuple(map(jnp.asarray, point)) for point in points]
+    arrays = [[tuple(map(jnp.asarray, x)) for x in kind] for kind in zip(*pairs, strict=True)]
     dtype = working_dtype(jnp.result_type(*jax.tree.leaves(arrays), float))
-    return varying_alike(jax.tree.map(lambda x: x.astype(dtype), arrays))
+    points, errors = varying_alike(jax.tree.map(lambda x: x.astype(dtype), arrays))
+    return points, errors
 
 
 def _check_shape(family: ExponentialFamily, level: Array | jax.ShapeDtypeStruct) -> None:

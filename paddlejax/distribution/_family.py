@@ -26,11 +26,12 @@ from paddlejax.distribution._arguments import (
     parameters,
 )
 from paddlejax.distribution._distribution import (
+    BUILT_IN_KL,
     Distribution,
+    Rule,
     at_values,
     expanded,
     joint_batch_shape,
-    register_kl,
 )
 from paddlejax.distribution._ends import inner_ends
 from paddlejax.distribution._quantiles import cdf_from
@@ -183,22 +184,35 @@ def closed_kl(*classes: type[F]) -> Callable[[Callable[[F, F], Array]], Callable
     """Compile and register the KL divergence within a family. It gets equal shapes and dtypes."""
 
     def register(formula: Callable[[F, F], Array]) -> Callable[[F, F], Array]:
-        def checked(p: F, q: F) -> Array:
-            shape = joint_batch_shape(p, q)
-            p, q = (expanded(family, shape) for family in _promoted(p, q))
-            return _nan_unless(formula(p, q), p._is_valid() & q._is_valid())
-
-        @jax.jit
-        @functools.wraps(formula)
-        def compiled(p: F, q: F) -> Array:
-            rank = len(joint_batch_shape(p, q))
-            return on_any_mesh(checked, *((r, rank - len(r.batch_shape)) for r in (p, q)))
-
-        for cls in classes:
-            register_kl(cls, cls)(lambda p, q: compiled(p._packed(), q._packed()))
+        BUILT_IN_KL.update(dict.fromkeys(((cls, cls) for cls in classes), _compiled_kl(formula)))
         return formula
 
     return register
+
+
+def cross_kl(first: type[Family], second: type[Family]) -> Callable[[Rule], Rule]:
+    """The same, from one family to another."""
+
+    def register(formula: Rule) -> Rule:
+        BUILT_IN_KL[first, second] = _compiled_kl(formula)
+        return formula
+
+    return register
+
+
+def _compiled_kl(formula: Callable[[F, F], Array]) -> Callable[[F, F], Array]:
+    def checked(p: F, q: F) -> Array:
+        shape = joint_batch_shape(p, q)
+        p, q = (expanded(family, shape) for family in _promoted(p, q))
+        return _nan_unless(formula(p, q), p._is_valid() & q._is_valid())
+
+    @jax.jit
+    @functools.wraps(formula)
+    def compiled(p: F, q: F) -> Array:
+        rank = len(joint_batch_shape(p, q))
+        return on_any_mesh(checked, *((r, rank - len(r.batch_shape)) for r in (p, q)))
+
+    return lambda p, q: compiled(p._packed(), q._packed())
 
 
 @functools.partial(jax.jit, static_argnums=(2, 3))

@@ -1,5 +1,9 @@
 """Treating batch axes as event axes."""
 
+import math
+from collections.abc import Callable
+
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
@@ -7,6 +11,7 @@ from paddlejax._core.checks import check_count
 from paddlejax.distribution._arguments import Numbers, SampleShape, Shape, as_numbers, sum_last
 from paddlejax.distribution._distribution import (
     Distribution,
+    check_enumerable,
     expanded,
     joint_batch_shape,
     kl_divergence,
@@ -84,11 +89,44 @@ class Independent(Distribution):
         return x, sum_last(log_prob, self.reinterpreted_batch_rank)
 
     def log_prob(self, value: Numbers) -> Array:
-        value_batch_shape(self, np.shape(as_numbers("value", value)))
-        return sum_last(self.base.log_prob(value), self.reinterpreted_batch_rank)
+        return sum_last(self._factors(self.base.log_prob, value), self.reinterpreted_batch_rank)
+
+    def cdf(self, value: Numbers) -> Array:
+        """The probability that every entry of a draw is at most that of `value`."""
+        return self._factors(self.base.cdf, value).prod(self._joined_axes)
+
+    def log_cdf(self, value: Numbers) -> Array:
+        return self._factors(self.base.log_cdf, value).sum(self._joined_axes)
+
+    def survival(self, value: Numbers) -> Array:
+        """The probability that every entry is above that of `value`, which is not `1 - cdf`."""
+        return self._factors(self.base.survival, value).prod(self._joined_axes)
+
+    def log_survival(self, value: Numbers) -> Array:
+        return self._factors(self.base.log_survival, value).sum(self._joined_axes)
+
+    def enumerate_support(self, expand: bool = True) -> Array:
+        """The Cartesian product of the factors' supports, in lexicographic order."""
+        values, rank = self.base.enumerate_support(expand), len(self.batch_shape)
+        joined = self.event_shape[: self.reinterpreted_batch_rank]
+        count, factors = len(values), math.prod(joined)
+        check_enumerable(self, count ** min(factors, 64))
+        digits = np.arange(count**factors)[:, None] // count ** np.arange(factors)[::-1] % count
+        choices = digits.reshape(
+            len(digits), *[1] * rank, *joined, *[1] * len(self.base.event_shape)
+        )
+        return jnp.take_along_axis(values, choices, 0)
 
     def entropy(self) -> Array:
         return sum_last(self.base.entropy(), self.reinterpreted_batch_rank)
+
+    @property
+    def _joined_axes(self) -> tuple[int, ...]:
+        return tuple(range(-self.reinterpreted_batch_rank, 0))
+
+    def _factors(self, member: Callable[[Numbers], Array], value: Numbers) -> Array:
+        value_batch_shape(self, np.shape(as_numbers("value", value)))
+        return member(value)
 
     def _inner_ends(self) -> Array:
         return self.base._inner_ends()

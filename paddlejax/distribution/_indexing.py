@@ -36,5 +36,14 @@ class BatchIndex:
         whole = (slice(None),) * (np.ndim(leaf) - len(self.batch_shape))
         return jnp.asarray(leaf).at[self._parts + whole].get(mode="fill")
 
+    def of_trailing(self, leaf: Any, rank: int) -> Any:
+        """The same, for a leaf that lines up with the last of `rank` axes, as in broadcasting."""
+        own = rank - len(self.batch_shape)
+        if np.ndim(leaf) <= own:
+            return leaf
+        return self(
+            jnp.broadcast_to(leaf, self.batch_shape + np.shape(leaf)[np.ndim(leaf) - own :])
+        )
+
     def shape_of(self, shape: Shape) -> Shape:
         return jax.eval_shape(self, jax.ShapeDtypeStruct(shape, bool)).shape

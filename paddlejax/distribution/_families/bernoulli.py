@@ -23,7 +23,7 @@ from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.exact import Point, finite_or_zero
 from paddlejax.distribution._special.logs import deviance, deviance_from_log, expm1
-from paddlejax.distribution._special.split import Split, logit
+from paddlejax.distribution._special.split import Split, choose, logit
 
 
 class Bernoulli(ScalarFamily, ExponentialFamily):
@@ -108,7 +108,12 @@ class Bernoulli(ScalarFamily, ExponentialFamily):
 
     @property
     def natural_parameters(self) -> Point:
-        return (self.logits,)
+        if self._logits is not None:
+            return (self.logits,)
+        # In plain logarithms, whose rounding `bregman_kl` can follow.
+        odds, even = self._odds, abs(self.probs - 0.5) < 0.25
+        p = jnp.where(even, self.probs, 0.5)
+        return (jnp.where(even, jnp.log1p((2 * p - 1) / (1 - p)), odds.log_p - odds.log_q),)
 
     def log_normalizer(self, *natural: Array) -> Array:
         return -Split.from_logit(natural[0]).log_q
@@ -130,8 +135,17 @@ class Bernoulli(ScalarFamily, ExponentialFamily):
     def _log_prob(self, x: Array) -> Array:
         return self._odds.flipped(x == 0).log_p
 
+    def _support_values(self) -> Array:
+        return jnp.arange(2, dtype=self.dtype)
+
     def _cdf(self, x: Array) -> Array:
-        return jnp.where(x == 0, self._odds.q, 1)
+        return self._tails(x).p
+
+    def _survival(self, x: Array) -> Array:
+        return self._tails(x).q
+
+    def _tails(self, x: Array) -> Split:
+        return choose(x == 0, self._odds.complement(), Split.of(jnp.ones_like(x)))
 
     def _icdf(self, level: Array) -> Array:
         odds = self._odds
@@ -156,7 +170,7 @@ def bernoulli_kl(p: Array, q: Array) -> Array:
 
 
 @closed_kl(Bernoulli)
-def _kl(p: Bernoulli, q: Bernoulli) -> Array:
+def coins_kl(p: Bernoulli, q: Bernoulli) -> Array:
     """The two deviances of `bernoulli_kl`. From close logits, their ratios are taken by
 
         q / p = 1 + (1 - q) expm1(logit q - logit p)

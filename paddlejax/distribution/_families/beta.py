@@ -9,7 +9,7 @@ from jax import Array, lax
 from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
-from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
+from paddlejax.distribution._quantiles import continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma, gamma_with_share, up_to_a_factor
 from paddlejax.distribution._special.exact import (
     Point,
@@ -124,9 +124,6 @@ class Beta(ScalarFamily, ExponentialFamily):
     def _log_prob(self, x: Array) -> Array:
         return _log_density(*jnp.broadcast_arrays(self.alpha, self.beta, x))
 
-    def _cdf(self, x: Array) -> Array:
-        return cdf_from(self._tails(x))
-
     def _icdf(self, level: Array) -> Array:
         return continuous_quantile(self._tails, Split.of(level), 1)
 
@@ -182,6 +179,10 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
 
 @closed_kl(Beta)
 def _kl(p: Beta, q: Beta) -> Array:
+    return beta_kl(p.alpha, p.beta, q.alpha, q.beta)
+
+
+def beta_kl(p_alpha: Array, p_beta: Array, q_alpha: Array, q_beta: Array) -> Array:
     """The Dirichlet's divergence for two classes, with no class axis. `dirichlet._kl` derives it.
 
     For concentrations `a` of `p` and `b` of `q`:
@@ -189,8 +190,8 @@ def _kl(p: Beta, q: Beta) -> Array:
         KL = Σ D(b, a Σb / Σa) + Σ B(b, a) - B(Σb, Σa)
     """
     (a, a_rest), (b, b_rest) = (
-        (jnp.where(p.alpha > p.beta, r.alpha, r.beta), jnp.where(p.alpha > p.beta, r.beta, r.alpha))
-        for r in (p, q)
+        (jnp.where(p_alpha > p_beta, alpha, beta), jnp.where(p_alpha > p_beta, beta, alpha))
+        for alpha, beta in [(p_alpha, p_beta), (q_alpha, q_beta)]
     )
     scale = divide(b + b_rest, a + a_rest)
     excess = product_minus(a_rest, scale, b_rest)

@@ -6,6 +6,7 @@ from typing import ClassVar
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from jax.typing import ArrayLike
 
 from paddlejax.distribution._arguments import (
     WEIGHTS,
@@ -27,6 +28,7 @@ from paddlejax.distribution._special.simplex import (
     softmax_kl,
     weights_kl,
 )
+from paddlejax.distribution._special.split import Split
 
 _LOGITS = Constraint(lambda x: abs(x.max(-1)) < math.inf, "finite or -inf, and not all -inf")
 
@@ -144,6 +146,27 @@ class Categorical(ScalarFamily, ExponentialFamily):
     def _cdf(self, x: Array) -> Array:
         return _pick(self._cumulative(), x)
 
+    def _tails(self, x: Array) -> Split:
+        """Sums of the probabilities from each end, or of their logarithms where those underflow."""
+        probs, axis = self._all_probs(), self._given.ndim - 1
+        info = jnp.finfo(self.dtype)
+        # With -inf in it, the gradient of a running log-sum-exp is NaN.
+        log_probs = jnp.maximum(self._log_probs(), info.min)
+
+        def tail(probs: Array, log_probs: Array, reverse: bool) -> tuple[Array, Array]:
+            total = _pick(lax.cumsum(probs, axis, reverse), x)
+            remote = _pick(lax.cumlogsumexp(log_probs, axis, reverse), x)
+            sizeable = total > info.tiny / info.eps**2
+            remote = jnp.where(remote == info.min, -jnp.inf, remote)
+            return total, jnp.where(sizeable, jnp.log(jnp.where(sizeable, total, 1)), remote)
+
+        below, log_below = tail(probs, log_probs, False)
+        above, log_above = tail(_later(probs, 0), _later(log_probs, info.min), True)
+        return Split(below, above, log_below, log_above).balanced()
+
+    def _support_values(self) -> Array:
+        return jnp.arange(self._given.shape[-1], dtype=jnp.int32)
+
     def _icdf(self, level: Array) -> Array:
         possible, level = self._log_probs() > -jnp.inf, level[..., None]
         is_last = jnp.cumsum(possible, -1) == possible.sum(-1, keepdims=True)
@@ -154,8 +177,13 @@ class Categorical(ScalarFamily, ExponentialFamily):
         """The cdf of each class. From 1/2 on it is 1 less the upper tail, to end at exactly 1."""
         probs = self._all_probs()
         below = jnp.cumsum(probs, -1)
-        later = jnp.concatenate([probs[..., 1:], jnp.zeros_like(probs[..., :1])], -1)
-        return jnp.where(below < 0.5, below, 1 - lax.cumsum(later, probs.ndim - 1, reverse=True))
+        above = lax.cumsum(_later(probs, 0), probs.ndim - 1, reverse=True)
+        return jnp.where(below < 0.5, below, 1 - above)
+
+
+def _later(table: Array, last: ArrayLike) -> Array:
+    """For each class, the entry of the next."""
+    return jnp.concatenate([table[..., 1:], jnp.full_like(table[..., :1], last)], -1)
 
 
 def _pick(table: Array, classes: Array) -> Array:

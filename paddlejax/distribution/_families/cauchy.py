@@ -10,7 +10,7 @@ from paddlejax.distribution._families.location_scale import LocationScale
 from paddlejax.distribution._family import closed_kl, statistic
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.exact import divide, divide_or_zero
-from paddlejax.distribution._special.logs import log1p_square
+from paddlejax.distribution._special.logs import log1p_square, log_ratio
 from paddlejax.distribution._special.split import Split
 
 
@@ -47,13 +47,20 @@ class Cauchy(LocationScale):
     def _log_prob(self, x: Array) -> Array:
         return -log1p_square(x - self.loc, self.scale) - (jnp.log(self.scale) + math.log(math.pi))
 
-    def _cdf(self, x: Array) -> Array:
+    def _tails(self, x: Array) -> Split:
         """`1/2 + atan(z) / π`. For `|z| > 1` the tail is `atan(1 / |z|) / π`, lest it cancel."""
         gap = x - self.loc
         far = abs(gap) > self.scale
         slope = divide(jnp.where(far, self.scale, gap), jnp.where(far, gap, self.scale))
         turn = jnp.arctan(slope) / math.pi
-        return jnp.where(far, (gap > 0) - turn, 0.5 + turn)
+        lesser = jnp.where(far, abs(turn), 0.5 + turn)
+        # Out here the arctangent equals the slope, which may underflow.
+        remote = abs(gap) * 1e-10 > self.scale
+        log_slope = log_ratio(self.scale, abs(gap), self.scale - abs(gap))
+        log_lesser = jnp.where(
+            remote, log_slope - math.log(math.pi), jnp.log(jnp.where(remote, 1, lesser))
+        )
+        return Split.of_lesser(lesser, log_lesser).flipped(far & (gap > 0))
 
     def _icdf(self, level: Array) -> Array:
         return self._quantile(Split.of(level))

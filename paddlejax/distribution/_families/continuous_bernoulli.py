@@ -10,14 +10,20 @@ from jax import Array, lax
 from paddlejax.distribution._arguments import PROBABILITY, Numbers, Shape
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import Point, by_precision, capped, gauss_legendre
+from paddlejax.distribution._special.exact import (
+    Point,
+    by_precision,
+    capped,
+    gauss_legendre,
+    rounded,
+)
 from paddlejax.distribution._special.exprel import (
     exprel_entropy,
     exprel_mean,
     exprel_variance,
     log_exprel,
 )
-from paddlejax.distribution._special.logs import expm1, log_ratio
+from paddlejax.distribution._special.logs import expm1, log, log_ratio
 from paddlejax.distribution._special.split import Split, logit
 
 
@@ -88,10 +94,22 @@ class ContinuousBernoulli(ScalarFamily):
         slope = self._slope
         return slope * jnp.where(slope < 0, x, x - 1) - log_exprel(-abs(slope))
 
-    def _cdf(self, x: Array) -> Array:
-        """`expm1(t x) / expm1(t)`, as `x exp(A(t x) - A(t))`, which is smooth at `t = 0`."""
-        cdf = x * jnp.exp(log_exprel(self._slope * x) - log_exprel(self._slope))
-        return capped(cdf, 1)
+    def _tails(self, x: Array) -> Split:
+        """`expm1(t x) / expm1(t)`, as `x exp(A(t x) - A(t))`, which is smooth at `t = 0`.
+
+        The upper tail is its mirror image. `A(t) = t + A(-t)` keeps the arguments negative.
+        """
+        rises = self._slope > 0
+        falling = jnp.where(rises, -self._slope, self._slope)
+
+        def tail(width: Array, from_peak: Array) -> tuple[Array, Array]:
+            log_height = falling * from_peak + log_exprel(falling * width) - log_exprel(falling)
+            return width * jnp.exp(log_height), log(width) + log_height
+
+        rest = rounded(1 - x)
+        below, log_below = tail(x, jnp.where(rises, rest, 0))
+        above, log_above = tail(rest, jnp.where(rises, 0, x))
+        return Split(below, above, log_below, log_above).balanced()
 
     def _icdf(self, level: Array) -> Array:
         return self._quantile(Split.of(level))

@@ -1,5 +1,6 @@
 """The Dirichlet distribution."""
 
+import math
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -20,7 +21,10 @@ from paddlejax.distribution._special.exact import (
     divide_or_zero,
     finite_or_zero,
     flat,
+    moderate_product_minus,
+    rounded,
 )
+from paddlejax.distribution._special.logs import deviance
 from paddlejax.distribution._special.masses import (
     dirichlet_score,
     gamma_entropy,
@@ -28,8 +32,6 @@ from paddlejax.distribution._special.masses import (
     log_scaled_share,
 )
 from paddlejax.distribution._special.simplex import (
-    is_greatest,
-    proportion_deviance,
     proportions,
     rescaled,
 )
@@ -188,11 +190,25 @@ def _kl(p: Dirichlet, q: Dirichlet) -> Array:
     `B`, the Bregman divergence of `h`. If one class dwarfs the rest, its `B` cancels against that
     of the sums, so `central_difference` takes those two as a central difference.
     """
-    a, b = p.concentration, q.concentration
-    point, top = (b, a, b - a), is_greatest(a, -1).astype(a.dtype)
-    # On a short last axis a CPU multiplies several times faster than it selects.
-    of_top, of_rest = (tuple((chosen * x).sum(-1) for x in point) for chosen in (top, 1 - top))
-    start, end, length = central_difference(of_top, of_rest)
+    (classes,) = p.event_shape
+    a, b = (r.concentration.reshape(math.prod(p.batch_shape), classes) for r in (p, q))
+    # The last axis is the one that gets vectorised, so a few classes go first.
+    axis = -1 if jax.export.is_symbolic_dim(classes) or classes > 64 else 0
+    if axis == 0:
+        # Unless they are flat, XLA leaves the entries where they lie.
+        a, b = (lax.optimization_barrier(x.T.ravel()).reshape(x.shape[::-1]) for x in (a, b))
+    total = a.sum(axis, keepdims=True)
+    scale = divide(b.sum(axis, keepdims=True), total)
+    excess = moderate_product_minus(a, scale, b)
+    # The excesses must sum to 0. What they do sum to is the rounding of the scale.
+    excess -= lax.stop_gradient(a * rounded(excess.sum(axis, keepdims=True) / total))
+    # The barrier keeps these products from becoming selections, which a CPU would not fuse.
+    top = rounded((a > 0.75 * total).astype(a.dtype))
+    b_top, a_top = ((top * x).sum(axis) for x in (b, a))
+    of_rest = tuple(((1 - top) * x).sum(axis) for x in (b, a, b - a))
+    start, end, length = central_difference((b_top, a_top, b_top - a_top), of_rest)
+    # With no such class, the start is a point at which B is 0.
+    start = (*(jnp.where(a_top > 0, x, 1) for x in start[:2]), start[2])
     at_start, at_end = flat(remainder_divergence, *map(jnp.stack, zip(start, end, strict=True)))
-    others = jnp.where(top == 0, flat(remainder_divergence, *point), 0).sum(-1)
-    return proportion_deviance(b, a) + others + divide(at_start - at_end, length)
+    each = deviance(b, a * scale, excess) + jnp.where(top, 0, remainder_divergence(b, a, b - a))
+    return (rounded(each).sum(axis) + divide(at_start - at_end, length)).reshape(p.batch_shape)

@@ -11,7 +11,8 @@ from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.exact import Point, divide
-from paddlejax.distribution._special.logs import expm1, ratio_deviance
+from paddlejax.distribution._special.logs import expm1, log, ratio_deviance
+from paddlejax.distribution._special.split import Split
 
 
 class Exponential(ScalarFamily, ExponentialFamily):
@@ -70,6 +71,9 @@ class Exponential(ScalarFamily, ExponentialFamily):
 
     def _cdf(self, x: Array) -> Array:
         return -expm1(-self.rate * x)
+
+    def _tails(self, x: Array) -> Split:
+        return Split.from_hazard(self.rate * x, jnp.log(self.rate) + log(x))
 
     def _icdf(self, level: Array) -> Array:
         return divide(-jnp.log1p(-level), self.rate)

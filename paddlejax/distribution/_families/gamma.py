@@ -10,9 +10,10 @@ from jax import Array, lax
 from paddlejax.distribution._arguments import POSITIVE, Numbers, Shape
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
-from paddlejax.distribution._quantiles import cdf_from, continuous_quantile
+from paddlejax.distribution._quantiles import continuous_quantile
 from paddlejax.distribution._sampling.gamma import gamma, gamma_with_share
 from paddlejax.distribution._special.exact import (
+    Operand,
     Point,
     clip,
     clip_finite,
@@ -114,9 +115,6 @@ class Gamma(ScalarFamily, ExponentialFamily):
     def _log_prob(self, x: Array) -> Array:
         return _log_density(*jnp.broadcast_arrays(self.concentration, self.rate, x))
 
-    def _cdf(self, x: Array) -> Array:
-        return cdf_from(self._tails(x))
-
     def _icdf(self, level: Array) -> Array:
         return continuous_quantile(self._tails, Split.of(level), math.inf)
 
@@ -181,7 +179,11 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
 
 @closed_kl(Gamma)
 def _kl(p: Gamma, q: Gamma) -> Array:
-    """For concentrations `a` of `p` and `b` of `q`, and `r = q.rate / p.rate`:
+    return gamma_kl(p.concentration, p.rate, q.concentration, q.rate)
+
+
+def gamma_kl(a: Array, rate: Array, b: Array, other: Array, drift: Operand = 0.0) -> Array:
+    """From `Gamma(a, rate)` to `Gamma(b, other)`, with `r = other / rate`:
 
         KL = (a - b) ψ(a) - ln Γ(a) + ln Γ(b) - b ln r + a (r - 1)
            = D(b, a r) + B(b, a)
@@ -189,14 +191,14 @@ def _kl(p: Gamma, q: Gamma) -> Array:
     The first line is in Penny (2001), "KL-divergences of Normal, Gamma, Dirichlet and Wishart
     densities". The second puts in `ln Γ(a) = a ln a - a + h(a)`. That leaves the deviance
     `D(x, m) = x ln(x / m) + m - x` and `B`, the Bregman divergence of `h`, and neither is negative.
-    `a r - b` is compensated for the rounding of `r`.
+    `a r - b` is compensated for the rounding of `r`, and for `drift`, a relative error that the
+    rates bring to it.
     """
-    a, b = p.concentration, q.concentration
-    ratio = divide(q.rate, p.rate)
-    residue = lax.stop_gradient(divide(product_minus(ratio, p.rate, q.rate), p.rate))
+    ratio = divide(other, rate)
+    residue = lax.stop_gradient(divide(product_minus(ratio, rate, other), rate) - ratio * drift)
     excess = product_minus(a, ratio, b) - a * residue
     in_range = (ratio > 0) & (a * ratio > 0)
-    by_parts = log_ratio(a, b, a - b) + log_ratio(q.rate, p.rate, q.rate - p.rate)
+    by_parts = log_ratio(a, b, a - b) + log_ratio(other, rate, other - rate)
     log_share = jnp.where(in_range, log_ratio(a * ratio, b, excess), by_parts)
     kl = deviance_from_log(b, excess, log_share) + remainder_divergence(b, a, b - a)
     return jnp.where(a * ratio == jnp.inf, jnp.inf, kl)

@@ -10,8 +10,9 @@ from paddlejax.distribution._arguments import Shape
 from paddlejax.distribution._families.location_scale import LocationScale
 from paddlejax.distribution._family import closed_kl, statistic
 from paddlejax.distribution._sampling import noise
-from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.exact import divide, finite_or_zero
 from paddlejax.distribution._special.logs import deviance, expm1_gap, log_ratio
+from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import log_rising, remainder_divergence
 
 
@@ -53,9 +54,12 @@ class Gumbel(LocationScale):
         fall = jnp.where(overflows, jnp.inf, expm1_gap(-jnp.where(overflows, 0, z)))
         return -1 - fall - jnp.log(self.scale)
 
-    def _cdf(self, x: Array) -> Array:
-        # Below -8 the cdf is 0 in any dtype, and an infinite exp would spoil its gradient.
-        return jnp.exp(-jnp.exp(-jnp.maximum(self._standardized(x), -8)))
+    def _tails(self, x: Array) -> Split:
+        z = self._standardized(x)
+        overflows = -z > math.log(jnp.finfo(z.dtype).max) - 1e-3
+        error = jnp.where(abs(z) < 1e3, finite_or_zero(self._standardized_error(x)), 0)
+        hazard = jnp.exp(-jnp.where(overflows, 0, z)) * (1 - error)
+        return Split.from_hazard(jnp.where(overflows, jnp.inf, hazard), -z).complement()
 
     def _icdf(self, level: Array) -> Array:
         return self._placed(-jnp.log(-jnp.log(level)))

@@ -50,10 +50,10 @@ class Laplace(LocationScale):
         # Unlike abs, this has the slope 0 at the peak.
         return -z * jnp.sign(z) - (jnp.log(self.scale) + math.log(2))
 
-    def _cdf(self, x: Array) -> Array:
+    def _tails(self, x: Array) -> Split:
         z = self._standardized(x)
-        tail = jnp.exp(-abs(z)) / 2
-        return jnp.where(z < 0, tail, 1 - tail)
+        depth = jnp.where(z < 0, z, -z)
+        return Split.of_lesser(jnp.exp(depth) / 2, depth - math.log(2)).flipped(z >= 0)
 
     def _icdf(self, level: Array) -> Array:
         return self._quantile(Split.of(level))

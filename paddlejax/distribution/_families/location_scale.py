@@ -3,11 +3,11 @@
 from typing import ClassVar
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from paddlejax.distribution._arguments import POSITIVE, REAL, Numbers, Shape
 from paddlejax.distribution._family import ScalarFamily, statistic
-from paddlejax.distribution._special.exact import divide
+from paddlejax.distribution._special.exact import divide, product_minus, two_sum
 
 
 class LocationScale(ScalarFamily):
@@ -33,6 +33,12 @@ class LocationScale(ScalarFamily):
 
     def _standardized(self, x: Array) -> Array:
         return divide(x - self.loc, self.scale)
+
+    def _standardized_error(self, x: Array) -> Array:
+        """What rounding takes from `_standardized`, for a tail that would magnify it."""
+        gap, dropped = two_sum(x, -self.loc)
+        residue = dropped - product_minus(self._standardized(x), self.scale, gap)
+        return lax.stop_gradient(divide(residue, self.scale))
 
     def _placed(self, z: Array) -> Array:
         return self.loc + self.scale * z

@@ -1,8 +1,11 @@
 """The multinomial distribution."""
 
+import itertools
+import math
 from typing import ClassVar
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import (
@@ -14,6 +17,8 @@ from paddlejax.distribution._arguments import (
     check_rank,
     common_shape,
 )
+from paddlejax.distribution._distribution import check_enumerable
+from paddlejax.distribution._families.trials import Trials
 from paddlejax.distribution._family import Family, closed_kl, statistic
 from paddlejax.distribution._sampling import counts
 from paddlejax.distribution._special.exact import times
@@ -29,7 +34,7 @@ from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import factorial_remainder
 
 
-class Multinomial(Family):
+class Multinomial(Family, Trials):
     """How often each of `K` classes occurs, as floats, in `n` independent draws.
 
         P(x) = n! Π p^x / x!
@@ -55,6 +60,7 @@ class Multinomial(Family):
         batch = common_shape(owner, total_count=count.shape, probs=weights.shape[:-1])
         self.total_count = jnp.broadcast_to(count, batch)
         self._weights = jnp.broadcast_to(weights, batch + weights.shape[-1:])
+        self._remember_count(total_count)
 
     @property
     def batch_shape(self) -> Shape:
@@ -135,6 +141,14 @@ class Multinomial(Family):
         # From 2**24 on, a float32 sum of counts is rounded.
         slack = jnp.floor(self.total_count * jnp.finfo(x.dtype).epsneg) * 4
         return COUNT.holds(x).all(-1) & (abs(x.sum(-1) - self.total_count) <= slack)
+
+    def _support_values(self) -> Array:
+        """By stars and bars: the counts are the gaps between `K - 1` of `n + K - 1` places."""
+        bars = self.event_shape[0] - 1
+        places = self._common_count() + bars
+        check_enumerable(self, math.comb(places, bars))
+        chosen = np.array(list(itertools.combinations(range(places), bars)))
+        return jnp.asarray(np.diff(chosen, prepend=-1, append=places) - 1, self.dtype)
 
     def _stand_in(self) -> float:
         return 0.0

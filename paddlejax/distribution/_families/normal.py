@@ -4,7 +4,7 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 from jax.scipy.special import ndtri
 
 from paddlejax.distribution._arguments import Numbers, Shape
@@ -20,6 +20,8 @@ from paddlejax.distribution._special.logs import (
     positive_exp,
     ratio_deviance,
 )
+from paddlejax.distribution._special.normal import normal_tails
+from paddlejax.distribution._special.split import Split
 
 
 class _Gaussian(LocationScale, ExponentialFamily):
@@ -84,8 +86,8 @@ class Normal(_Gaussian):
     def _log_prob(self, x: Array) -> Array:
         return self._log_density(self._standardized(x))
 
-    def _cdf(self, x: Array) -> Array:
-        return _standard_cdf(self._standardized(x))
+    def _tails(self, x: Array) -> Split:
+        return normal_tails(self._standardized(x), self._standardized_error(x))
 
     def _icdf(self, level: Array) -> Array:
         return self._placed(_standard_icdf(level))
@@ -151,16 +153,11 @@ class LogNormal(_Gaussian):
         gap = log_minus(x, self.loc)
         return self._log_density(divide(gap, self.scale)) - jnp.log(x)
 
-    def _cdf(self, x: Array) -> Array:
-        return _standard_cdf(divide(log_minus(x, self.loc), self.scale))
+    def _tails(self, x: Array) -> Split:
+        return normal_tails(divide(log_minus(x, self.loc), self.scale))
 
     def _icdf(self, level: Array) -> Array:
         return jnp.exp(self._placed(_standard_icdf(level)))
-
-
-def _standard_cdf(z: Array) -> Array:
-    """`Φ(z) = erfc(-z / √2) / 2`, which unlike `erf` keeps the lower tail's digits."""
-    return lax.erfc(z * -math.sqrt(0.5)) / 2
 
 
 @jax.custom_jvp
@@ -172,15 +169,18 @@ def _standard_icdf(level: Array) -> Array:
 _standard_icdf.defjvps(lambda change, z, _: change * jnp.exp(z * z / 2 + HALF_LOG_2PI))
 
 
-@closed_kl(Normal, LogNormal)
-def _kl(p: _Gaussian, q: _Gaussian) -> Array:
-    """For `r = p.scale / q.scale` and `z = (p.loc - q.loc) / q.scale`:
+def normal_kl(gap: Array, scale: Array, other: Array, difference: Array) -> Array:
+    """Given the differences of the means and scales. For `r = scale / other`, `z = gap / other`:
 
         KL = (z² + r² - 1) / 2 - ln r = z² / 2 + (r - 1)² / 2 + φ(r)
 
-    With `φ(r) = r - 1 - ln r`, no term on the right is negative. Log-normals share it, because the
-    divergence is invariant under a bijection.
+    With `φ(r) = r - 1 - ln r`, no term on the right is negative.
     """
-    shift, stretch = q._standardized(p.loc), divide(p.scale - q.scale, q.scale)
-    spread = ratio_deviance(p.scale, q.scale, p.scale - q.scale)
-    return shift / 2 * shift + stretch / 2 * stretch + spread
+    shift, stretch = divide(gap, other), divide(difference, other)
+    return shift / 2 * shift + stretch / 2 * stretch + ratio_deviance(scale, other, difference)
+
+
+@closed_kl(Normal, LogNormal)
+def _kl(p: _Gaussian, q: _Gaussian) -> Array:
+    """Log-normals share it, because the divergence is invariant under a bijection."""
+    return normal_kl(p.loc - q.loc, p.scale, q.scale, p.scale - q.scale)

@@ -11,7 +11,7 @@ from jax import Array
 from paddlejax.distribution._arguments import NONNEGATIVE, Numbers, Shape
 from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
-from paddlejax.distribution._quantiles import cdf_from, discrete_quantile
+from paddlejax.distribution._quantiles import discrete_quantile
 from paddlejax.distribution._sampling import counts
 from paddlejax.distribution._special.exact import (
     Point,
@@ -98,9 +98,6 @@ class Poisson(ScalarFamily, ExponentialFamily):
 
     def _log_prob(self, x: Array) -> Array:
         return poisson_log_mass(x, self.rate, self.rate - x)
-
-    def _cdf(self, x: Array) -> Array:
-        return cdf_from(self._tails(x))
 
     def _icdf(self, level: Array) -> Array:
         return discrete_quantile(self._tails, level)

@@ -13,7 +13,7 @@ from paddlejax.distribution._family import statistic
 from paddlejax.distribution._quantiles import continuous_quantile
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._sampling.gamma import gamma
-from paddlejax.distribution._special.exact import clip_finite, divide
+from paddlejax.distribution._special.exact import by_precision, clip_finite, divide, polynomial
 from paddlejax.distribution._special.logs import (
     HALF_LOG_2PI,
     log1p_gap,
@@ -21,7 +21,8 @@ from paddlejax.distribution._special.logs import (
     log_ratio,
     positive_exp,
 )
-from paddlejax.distribution._special.split import Split
+from paddlejax.distribution._special.normal import normal_tails
+from paddlejax.distribution._special.split import Split, choose
 from paddlejax.distribution._special.stirling import log_half_step
 from paddlejax.distribution._special.tails import beta_tails
 
@@ -103,25 +104,41 @@ class StudentT(LocationScale):
         fall = jnp.where(near, z / 2 * z - a * log1p_gap(divide(z, self.df) * z), a * growth)
         return self._log_peak() - jnp.log(self.scale) - fall - growth / 2
 
-    def _cdf(self, x: Array) -> Array:
+    def _tails(self, x: Array) -> Split:
         gap = x - self.loc
-        outside = self._tails(jnp.where(gap == 0, 1, gap), self.scale)
-        cdf = jnp.where(gap < 0, outside.q / 2, 1 - outside.q / 2)
+        within = self._within(jnp.where(gap == 0, 1, gap), self.scale)
+        tails = Split.of_lesser(within.q / 2, within.log_q - math.log(2)).flipped(gap > 0)
         centre = 0.5 + jnp.exp(self._log_peak()) * divide(jnp.where(gap == 0, gap, 0), self.scale)
-        return jnp.where(gap == 0, centre, cdf)
+        return self._about_normal(gap, choose(gap == 0, Split.of(centre), tails))
+
+    def _about_normal(self, gap: Array, otherwise: Split) -> Split:
+        """At a large `df`, where the derivative in it would cancel, the normal's tails at
+
+            y + (y³ + 3 y) / (48 a²),  y² = a ln(1 + z² / df),  a = df - 1/2
+
+        Hill (1970), "Algorithm 395: Student's t-distribution".
+        """
+        least, reach = by_precision(gap, (200, 0.3), (1e6, 0.1))
+        near = (self.df > least) & (abs(gap) < reach * self.scale * jnp.sqrt(self.df))
+        z, w = divide(jnp.where(near, gap, 0), self.scale), 1 / jnp.where(near, self.df, least)
+        # The series of ln(1 + u) / u.
+        shrink = polynomial([(-1) ** n / (n + 1) for n in range(9)], z * w * z)
+        y = z * jnp.sqrt((1 - w / 2) * shrink)
+        y += y * (y * y + 3) * (w / (1 - w / 2)) ** 2 / 48
+        return choose(near, normal_tails(y), otherwise)
 
     def _icdf(self, level: Array) -> Array:
         offset = level - 0.5
         within, beyond = Split.of(2 * abs(offset)), Split.of(2 * jnp.minimum(level, 1 - level))
         target = Split(within.p, beyond.p, within.log_p, beyond.log_p)
-        size = continuous_quantile(lambda z: self._tails(z, jnp.ones_like(z)), target, math.inf)
+        size = continuous_quantile(lambda z: self._within(z, jnp.ones_like(z)), target, math.inf)
         centre = offset * jnp.exp(-self._log_peak())
         return self._placed(jnp.where(offset == 0, centre, jnp.sign(offset) * size))
 
     def _log_peak(self) -> Array:
         return log_half_step(self.df / 2) - HALF_LOG_2PI
 
-    def _tails(self, gap: Array, scale: Array) -> Split:
+    def _within(self, gap: Array, scale: Array) -> Split:
         """`P(|X - loc| < |gap|) = I_x(1/2, df / 2)` and its complement, at `x = z² / (df + z²)`.
 
         `I` is the regularised incomplete beta function, and `z = gap / scale`.

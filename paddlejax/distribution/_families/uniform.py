@@ -94,6 +94,11 @@ class Uniform(ScalarFamily):
     def _cdf(self, x: Array) -> Array:
         return divide(x / 2 - self.low / 2, self._radius)
 
+    def _tails(self, x: Array) -> Split:
+        below, above, whole = x / 2 - self.low / 2, self.high / 2 - x / 2, self._radius
+        logs = log_ratio(below, whole, -above), log_ratio(above, whole, -below)
+        return Split(divide(below, whole), divide(above, whole), *logs).balanced()
+
     def _icdf(self, level: Array) -> Array:
         return self._between(Split.of(level))
 
@@ -104,7 +109,7 @@ class Uniform(ScalarFamily):
 
 
 @closed_kl(Uniform)
-def _kl(p: Uniform, q: Uniform) -> Array:
+def uniform_kl(p: Uniform, q: Uniform) -> Array:
     """`ln((q.high - q.low) / (p.high - p.low))` if `q` covers `p`, and else infinite."""
     margin = (p.low / 2 - q.low / 2) + (q.high / 2 - p.high / 2)
     covered = (q.low <= p.low) & (p.high <= q.high)

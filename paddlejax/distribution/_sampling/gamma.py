@@ -4,7 +4,7 @@ import functools
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.scipy.special import ndtri
 
 from paddlejax.distribution._arguments import Shape
@@ -32,10 +32,11 @@ def gamma_with_share(shape: Shape, key: Array, a: Array) -> tuple[Array, Array, 
 
 def up_to_a_factor(body: Array, log_shrink: Array, axis: int) -> Array:
     """Gamma draws up to a common factor along `axis`, chosen so that not all of them underflow."""
-    return body * jnp.exp(log_shrink - jax.lax.stop_gradient(log_shrink.max(axis, keepdims=True)))
+    return body * jnp.exp(log_shrink - lax.stop_gradient(log_shrink.max(axis, keepdims=True)))
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def _gamma(shape: Shape, results: int, key: Array, a: Array) -> tuple[Array, ...]:
     return rejection_sample(functools.partial(_propose, results), results, key, shape, a)
 
@@ -49,13 +50,14 @@ def _propose(results: int, u: Split, v: Split, a: Array) -> tuple[tuple[Array, .
     A shape below 1 is boosted: `Gamma(a) = Gamma(a + 1) U^(1 / a)` for a uniform `U`. Marsaglia and
     Tsang (2000), "A simple method for generating gamma variables".
     """
-    z = ndtri(jnp.minimum(u.p, u.q)) * jnp.where(u.p < u.q, 1, -1)
+    # Without the barriers, XLA would compile and compute these anew for each result.
+    z = lax.optimization_barrier(ndtri(jnp.minimum(u.p, u.q)) * jnp.where(u.p < u.q, 1, -1))
     boosted = a < 1
     d = jnp.where(boosted, a + 2 / 3, a - 1 / 3)
-    y = z * jax.lax.rsqrt(d) / 3
+    y = z * lax.rsqrt(d) / 3
     growth = y * (3 + y * (3 + y))
     log_acceptance = z * z / 2 - deviance_from_log(d, d * growth, 3 * jnp.log1p(y))
-    slack = log_acceptance - v.log_p
+    slack = lax.optimization_barrier(log_acceptance - v.log_p)
     body = jnp.where(y > -0.2, d + d * growth, d * (1 + y) ** 3)
     # The exponential -ln v is memoryless, so once accepted the slack serves as the boost's -ln U.
     log_shrink = jnp.where(boosted, clip_finite(-slack / a), 0)

@@ -52,9 +52,13 @@ def rejection_sample(
         count, index, draws = state
         both = noise.uniform(jax.random.fold_in(key, count), (2, lanes), dtype)
         u, v = (Split(*(part[row] for part in both)) for row in range(2))
-        candidates, rejected = propose(u, v, *(x.at[index].get(mode="clip") for x in columns))
+        candidates, rejected = propose(
+            u, v, *(x.at[index].get(mode="clip", wrap_negative_indices=False) for x in columns)
+        )
         draws = tuple(
-            draw.at[index].set(candidate, mode="drop", unique_indices=True)
+            draw.at[index].set(
+                candidate, mode="drop", unique_indices=True, wrap_negative_indices=False
+            )
             for draw, candidate in zip(draws, candidates, strict=True)
         )
         return count + 1, jnp.where(rejected | (index >= size), index, index + lanes), draws

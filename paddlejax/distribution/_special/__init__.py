@@ -6,12 +6,14 @@ parameters. That is why many functions take a difference beside its two operands
 been rounded.
 
 - `exact`: error-free transformations, clipping and safe division.
+- `twofold`: double-word arithmetic. `compensated` evaluates any function in it.
 - `logs`: logarithms of ratios, and the Poisson deviance.
 - `exprel`: `ln((exp(t) - 1) / t)` and its derivatives.
 - `split`: a probability with its complement and both logarithms.
 - `stirling`: the remainders of Stirling's approximation to `ln Γ` and `ψ`.
 - `masses`: log masses and densities in saddle-point form, and binomial expectations.
 - `simplex`: probability vectors, from logits or from weights.
+- `normal`: the tails of the standard normal distribution.
 - `tails`: the regularised incomplete gamma and beta functions.
 
 The equations here and in the families use these symbols:

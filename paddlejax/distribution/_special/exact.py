@@ -130,17 +130,24 @@ def product_minus(a: Array, b: Array, c: Array) -> Array:
         jnp.where(abs(a) < small, factor, jnp.where(abs(b) < small, 1 / factor, 1.0))
         for factor in (2.0**30, 2.0**-30)
     )
-    (a_high, a_low), (b_high, b_low) = _halves(a * scale), _halves(b * unscale)
+    return moderate_product_minus(a * scale, b * unscale, c)
+
+
+@jax.custom_jvp
+def moderate_product_minus(a: Array, b: Array, c: Array) -> Array:
+    """The same in half the operations, for factors above 1e-31."""
+    (a_high, a_low), (b_high, b_low) = _halves(a), _halves(b)
     total = rounded(a_high * b_high - c)
     total = rounded(total + a_high * b_low)
     return rounded(total + a_low * b_high) + a_low * b_low
 
 
-product_minus.defjvps(
-    lambda da, out, a, b, c: jnp.broadcast_to(da * b, out.shape),
-    lambda db, out, a, b, c: jnp.broadcast_to(db * a, out.shape),
-    lambda dc, out, a, b, c: jnp.broadcast_to(-dc, out.shape),
-)
+for _product in (product_minus, moderate_product_minus):
+    _product.defjvps(
+        lambda da, out, a, b, c: jnp.broadcast_to(da * b, out.shape),
+        lambda db, out, a, b, c: jnp.broadcast_to(db * a, out.shape),
+        lambda dc, out, a, b, c: jnp.broadcast_to(-dc, out.shape),
+    )
 
 
 def _halves(x: Array) -> tuple[Array, Array]:

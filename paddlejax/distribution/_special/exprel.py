@@ -16,7 +16,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from paddlejax.distribution._special.exact import by_precision, polynomial
+from paddlejax.distribution._special.exact import by_precision, clip, polynomial
 
 _NEAR = 2
 
@@ -28,6 +28,12 @@ def log_exprel(t: Array) -> Array:
     near, size = abs(t) < _NEAR, jnp.maximum(abs(t), _NEAR)
     series = t / 2 + t * t * _series(t, lambda power: 1)
     return jnp.where(near, series, jnp.maximum(t, 0) + jnp.log((1 - jnp.exp(-size)) / size))
+
+
+def centred_log_exprel(t: Array) -> Array:
+    """`A(t) - t / 2`, which is even and of order `t²`. It is for `|t| <= 2` only."""
+    t = clip(t, -_NEAR, _NEAR)
+    return t * t * _series(t, lambda power: 1)
 
 
 @jax.custom_jvp

@@ -213,3 +213,51 @@ def log_half_step(a: Array) -> Array:
     v, w = 1 / (a + 1), 1 / (a + 1.5)
     change = -w * v / 2 * _divided_differences(_coefficients(a), v, w)[0]
     return change - (a + 1) * log1p_gap(v / 2) - jnp.log1p(divide(v / 4, a)) / 2
+
+
+def binet(a: Array) -> Array:
+    """`δ(a) = S(a) - ln(2π a) / 2`, which from 1 on is `P(1 / a)`."""
+    w, small = 1 / jnp.where(a < 1, 1, a), jnp.where(a < 1, a, 1)
+    direct = factorial_remainder(small) - jnp.log(small) / 2 - HALF_LOG_2PI
+    return jnp.where(a < 1, direct, polynomial(_coefficients(a), w))
+
+
+def binet_slope(a: Array) -> Array:
+    """`δ'(a) = h'(a) + 1 / (2 a)`, which from 1 on is `-P'(1 / a) / a²`."""
+    w, small = 1 / jnp.where(a < 1, 1, a), jnp.where(a < 1, a, 1)
+    slope = polynomial([k * c for k, c in enumerate(_coefficients(a)) if k], w)
+    return jnp.where(a < 1, digamma_remainder(small) + divide(0.5, small), -w * w * slope)
+
+
+def _negentropy_coefficients(a: Array) -> list[float]:
+    """Those of `R` in `w = 1 / a`, from `J = w / 2 - P(w) - (w - w²) P'(w)`."""
+    c = [*_coefficients(a), 0.0]
+    return [0.0, 0.0, *((k - 1) * c[k - 1] - (k + 1) * c[k] for k in range(2, len(c)))]
+
+
+def negentropy_remainder(a: Array) -> Array:
+    """`R(a) = J(a) - 1 / (3 a)`, which tends to `1 / (12 a²)`.
+
+    The negentropy `J(a)` is the entropy of a normal of variance `a`, less that of `Gamma(a, 1)`.
+    """
+    w, small = 1 / jnp.where(a < 1, 1, a), jnp.where(a < 1, a, 1)
+    entropy = factorial_remainder(small) + (1 - small) * digamma_remainder(small)
+    direct = jnp.log(small) / 2 + (0.5 + HALF_LOG_2PI) - entropy - divide(1 / 3, small)
+    return jnp.where(a < 1, direct, polynomial(_negentropy_coefficients(a), w))
+
+
+def beta_to_gamma(a: Array, b: Array) -> Array:
+    """`KL(Beta(a, b) || Gamma(a, A))` for `A = a + b`. Each term vanishes with `a`:
+
+    KL = φ(b / A) / 2 + a (1/3 + R[1 / b, 1 / A]) / (b A) + a δ'(A)          if b >= 1
+    KL = ln(A / b) - B(b, A) + a h'(A) + (1 - b) (h'(A) - h'(b))             otherwise
+    """
+    large, small = jnp.where(b < 1, 1, b), jnp.where(b < 1, b, 1)
+    total = a + large
+    slope = _divided_differences(_negentropy_coefficients(a), 1 / large, 1 / total)[0]
+    negentropies = divide(divide(a, total), large) * (1 / 3 + slope)
+    first = ratio_deviance(large, total, -a) / 2 + negentropies + a * binet_slope(total)
+    total = a + small
+    second = log_ratio(total, small, a) - remainder_divergence(small, total, -a)
+    second += a * digamma_remainder(total) - (1 - small) * _slope_difference(small, total, -a)
+    return jnp.where(b < 1, second, first)

@@ -14,12 +14,20 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._special.exact import (
+    Operand,
     by_precision,
     divide,
     finite_or_zero,
     gauss_legendre,
 )
-from paddlejax.distribution._special.logs import deviance, expm1, expm1_gap, log1p_gap, log_ratio
+from paddlejax.distribution._special.logs import (
+    deviance,
+    exp_series,
+    expm1,
+    expm1_gap,
+    log1p_gap,
+    log_ratio,
+)
 from paddlejax.distribution._special.masses import beta_excess
 from paddlejax.distribution._special.split import Split, choose
 from paddlejax.distribution._special.stirling import (
@@ -71,23 +79,34 @@ def gamma_implicit_gradient(a: Array, x: Array, log_x: Array) -> Array:
     Figurnov, Mohamed and Mnih (2018), "Implicit reparameterization gradients".
     """
     small = x <= 1
-    near, remainder = jnp.where(small, x, 0), digamma_remainder(a + 1)
-    score = log_x - jnp.log1p(a) - remainder
-    term, series = jnp.ones_like(near), divide(-score, a)
+    remainder = digamma_remainder(jnp.where(small, a + 1, a))
+    near, score = jnp.where(small, x, 0), log_x - jnp.log1p(a) - remainder
+    term, plain, weighted = jnp.ones_like(near), divide(1.0, a), jnp.zeros_like(near)
     for n in range(1, by_precision(x, *_GAMMA_TERMS) + 1):
-        term, reciprocal = term * near * (-1 / n), 1 / (a + n)
-        series -= term * reciprocal * (score + divide(n * reciprocal, a))
+        term *= near * (-1 / n)
+        plain, weighted = plain + term / (a + n), weighted + term * n / (a + n) ** 2
+    series = -score * plain - divide(weighted, a)
 
     a, x = jnp.where(small, 2, a), jnp.where(small, 2, x)
-    centred = log_ratio(x, a, x - a) - digamma_remainder(a)
-    end, fall = _truncation(x - a, x, lambda t: x * expm1_gap(t))
-    rule = gauss_legendre(by_precision(x, 12, 48)).tolist()
-    integral = sum(weight * (centred + end * t) * jnp.exp(-fall(end * t)) for t, weight in rule)
+    centred = log_ratio(x, a, x - a) - remainder
+    end, fall = _truncation(x - a, x, lambda t: x * _finite_expm1_gap(t), unroll=True)
+
+    def add(total: Array, rule: Array) -> tuple[Array, None]:
+        t = end * rule[0]
+        return total + rule[1] * (centred + t) * jnp.exp(-fall(t)), None
+
+    rule = jnp.asarray(gauss_legendre(by_precision(x, 12, 48)), x.dtype)
+    integral, _ = lax.scan(add, jnp.zeros_like(centred), rule, unroll=2)
     return jnp.where(small, series * jnp.exp(near), integral * end)
 
 
+def _finite_expm1_gap(t: Array) -> Array:
+    """`expm1_gap` for a moderate `t`, in a third of the operations."""
+    return lax.select(abs(t) < 0.5, exp_series(t), jnp.exp(t) - 1 - t)
+
+
 @jax.jit
-def beta_tails(a: Array, b: Array, point: Split) -> Split:
+def beta_tails(a: Array, b: Array, point: Split, error: Operand = 0.0) -> Split:
     """The regularised incomplete beta function `I_x(a, b)` and its complement, at `x = point.p`.
 
     The symmetry `I_x(a, b) = 1 - I_(1 - x)(b, a)` makes `x <= 1/2`. For `b x <= 1`, by the
@@ -99,7 +118,8 @@ def beta_tails(a: Array, b: Array, point: Split) -> Split:
 
         x^a (1 - x)^b / Beta(a, b) ∫ exp(a t - (a + b) ln(1 + x (exp(t) - 1))) dt
 
-    Over `t < 0` that is `I`, and over `t > 0` its complement.
+    Over `t < 0` that is `I`, and over `t > 0` its complement. `error` is what rounding took from
+    the lesser of `x` and `1 - x`.
     """
     mirrored = point.p > 0.5
     a, b = jnp.where(mirrored, b, a), jnp.where(mirrored, a, b)
@@ -113,7 +133,7 @@ def beta_tails(a: Array, b: Array, point: Split) -> Split:
     series = _series(a, log_x, log_factor, near_x, b * near_x, _BETA_TERMS)
 
     a, b, x = jnp.where(small, 4, a), jnp.where(small, 4, b), jnp.where(small, 0.5, x)
-    total, excess = a + b, beta_excess(a, b, x)
+    total, excess = a + b, beta_excess(a, b, x) + (a + b) * error
     remainders = factorial_remainder(total) - factorial_remainder(a) - factorial_remainder(b)
     deviances = deviance(a, total * x, excess) + deviance(b, total * (1 - x), -excess)
     log_density = remainders + jnp.log(a) - log_ratio(total, b, a) - deviances
@@ -164,7 +184,7 @@ def _integral(
 
 
 def _truncation(
-    slope: Array, curvature: Array, bend: Callable[[Array], Array]
+    slope: Array, curvature: Array, bend: Callable[[Array], Array], unroll: bool = False
 ) -> tuple[Array, Callable[[Array], Array]]:
     """Where to truncate `_integral`, and the function `fall(t) = slope t + bend(t)`.
 
@@ -186,4 +206,4 @@ def _truncation(
 
     steepness = abs(slope) + jnp.hypot(slope, jnp.sqrt(curvature) * math.sqrt(2 * depth))
     parabolic = lax.stop_gradient(jnp.where(slope >= 0, 2 * depth, -2 * depth) / steepness)
-    return lax.stop_gradient(lax.scan(refine, parabolic, length=2)[0]), fall
+    return lax.stop_gradient(lax.scan(refine, parabolic, length=2, unroll=unroll)[0]), fall

@@ -12,6 +12,7 @@ from jax import Array, lax
 from paddlejax._core.checks import is_inexact, working_dtype
 from paddlejax.distribution._arguments import Numbers, Shape, as_numbers, as_shape, sum_last
 from paddlejax.distribution._ends import inward, unbounded
+from paddlejax.distribution._indexing import BatchIndex
 from paddlejax.distribution._pytree import Pytree
 
 
@@ -113,6 +114,8 @@ class Transform(Pytree):
 
     # What TransformedDistribution needs to know.
 
+    _rises = False  # Whether it is known to be increasing, whatever its parameters.
+
     @property
     def _injective(self) -> bool:
         return True
@@ -146,6 +149,18 @@ class Transform(Pytree):
     def _bound_to(self, shape: Shape) -> Self:
         """For inputs that end in `shape`: parameters broadcast, and axes counted from the end."""
         return self
+
+    def _indexed(self, index: BatchIndex, rank: int) -> Self:
+        """For the chosen members of a batch of inputs that have `rank` axes in all."""
+
+        def select(part: Any) -> Any:
+            if isinstance(part, Transform):
+                return part._indexed(index, rank)
+            return index.of_trailing(part, rank)
+
+        return jax.tree.map(
+            select, self, is_leaf=lambda part: part is not self and isinstance(part, Transform)
+        )
 
     def _read(self, name: str, value: Numbers, rank: int) -> Array:
         array = jnp.asarray(as_numbers(name, value))

@@ -10,6 +10,7 @@ from jax import Array, lax
 
 from paddlejax._core.checks import check_count, is_integer
 from paddlejax.distribution._arguments import Shape, sum_last
+from paddlejax.distribution._indexing import BatchIndex
 from paddlejax.distribution._transforms.base import Transform, applied, as_transforms
 
 
@@ -93,6 +94,13 @@ class ChainTransform(Transform):
             bound.append(t._bound_to(shape))
             shape = t.forward_shape(shape)
         return self._replace(transforms=bound)
+
+    def _indexed(self, index: BatchIndex, rank: int) -> Self:
+        chosen = []
+        for t in self.transforms:
+            chosen.append(t._indexed(index, rank))
+            rank += t.codomain_event_rank - t.domain_event_rank
+        return self._replace(transforms=chosen)
 
 
 @applied.register
@@ -222,6 +230,13 @@ class StackTransform(Transform):
     def _bound_to(self, shape: Shape) -> Self:
         part, axis = self._sliced(shape)
         return self._replace(transforms=[t._bound_to(part) for t in self.transforms], axis=axis)
+
+    def _indexed(self, index: BatchIndex, rank: int) -> Self:
+        if self.axis % rank < len(index.batch_shape):
+            raise NotImplementedError(
+                "A batch that StackTransform slices cannot be indexed. Index the base instead."
+            )
+        return super()._indexed(index, rank - 1)
 
     def _sliced(self, shape: Shape) -> tuple[Shape, int]:
         """The shape of a slice, and the axis counted from the end."""

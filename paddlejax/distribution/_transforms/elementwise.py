@@ -24,6 +24,7 @@ from paddlejax.distribution._transforms.base import Transform
 
 class _OntoInterval(Transform):
     _image: ClassVar[tuple[float, float]]
+    _rises = True
 
     def _into_image(self, y: Array) -> tuple[Array, Array]:
         side = (y >= self._image[1]).astype(jnp.int32) - (y <= self._image[0])
@@ -130,6 +131,7 @@ class PowerTransform(_OntoInterval):
     """
 
     _image = 0, math.inf
+    _rises = False
 
     def __init__(self, power: Numbers) -> None:
         (self.power,) = parameters(type(self).__name__, {"power": NONZERO}, power=power)
@@ -180,6 +182,28 @@ class SigmoidTransform(_OntoInterval):
     def _forward_log_det_jacobian(self, x: Array) -> Array:
         odds = Split.from_logit(x)
         return odds.log_p + odds.log_q
+
+
+class SoftplusTransform(_OntoInterval):
+    """`y = ln(1 + exp(x))`, whose inverse is `y + ln(1 - exp(-y))` and whose slope is `sigmoid(x)`.
+
+    >>> print(f"{SoftplusTransform().inverse(1e-30):.4f}")  # ln(1e-30)
+    -69.0776
+    """
+
+    _image = 0, math.inf
+
+    def _forward(self, x: Array) -> Array:
+        return -Split.from_logit(x).log_q
+
+    def _inverse(self, y: Array) -> Array:
+        return y - self._inverse_log_det_jacobian(y)
+
+    def _forward_log_det_jacobian(self, x: Array) -> Array:
+        return Split.from_logit(x).log_p
+
+    def _inverse_log_det_jacobian(self, y: Array) -> Array:
+        return -Split.from_log(-y).log_q
 
 
 class TanhTransform(_OntoInterval):

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -22,10 +22,13 @@ from paddlejax.distribution._distribution import (
     value_batch_shape,
 )
 from paddlejax.distribution._ends import held_inside
+from paddlejax.distribution._independent import Independent
+from paddlejax.distribution._indexing import BatchIndex
 from paddlejax.distribution._special.exact import capped, finite_or_zero
 from paddlejax.distribution._transforms.base import Transform, applied, as_transforms
 from paddlejax.distribution._transforms.composite import ChainTransform, log_det
 from paddlejax.distribution._transforms.elementwise import AbsTransform
+from paddlejax.distribution._transforms.tails import CDF, LOG_CDF, Tail, pushed_tail
 
 
 def _at_values(member: Callable[[Any, Numbers], Array]) -> Callable[[Any, Numbers], Array]:
@@ -47,8 +50,8 @@ class TransformedDistribution(Distribution):
         ln p(y) = ln base(x) - ln |det ∂y/∂x|,  x = f⁻¹(y)
 
     `AbsTransform` sums the densities at `y` and `-y`. A discrete base keeps its masses, with no
-    Jacobian. `cdf` and `icdf` need scalar events. The moments, mode and entropy need affine
-    transforms.
+    Jacobian. `cdf`, `survival` and `icdf` need scalar events. The moments, mode and entropy need
+    affine transforms.
 
     Args:
         base: The distribution of `x`.
@@ -128,6 +131,13 @@ class TransformedDistribution(Distribution):
         log_prob = sum_last(log_prob, self._joined_rank)
         return self._pushed(x), log_prob - log_det(self._chain, x, log_prob.ndim)
 
+    def enumerate_support(self, expand: bool = True) -> Array:
+        """The images of the base's values. Parameters of the transforms keep the batch expanded."""
+        chain = self._one_to_one_chain("enumerate_support")
+        elementwise = all(t._rises for t in self.transforms)
+        base = Independent(self.base, self._joined_rank)
+        return chain.forward(base.enumerate_support(expand or not elementwise))
+
     @_at_values
     def log_prob(self, value: Numbers) -> Array:
         y = self._read(value)
@@ -141,14 +151,19 @@ class TransformedDistribution(Distribution):
 
     @_at_values
     def cdf(self, value: Numbers) -> Array:
-        if self.event_shape:
-            raise self._lacks("cdf, because its events are not scalars")
-        y = self._read(value)
-        if not self._discrete:
-            return self._cdf(self.transforms, y)
-        (count, exact), falls = self._nearest_count(y, "cdf"), self._falls(self._chain)
-        below = self.base.cdf(jnp.where(falls, count - 1, count))
-        return jnp.where(exact, jnp.where(falls, 1 - below, below), self._cdf(self.transforms, y))
+        return self._tail(CDF, value)
+
+    @_at_values
+    def log_cdf(self, value: Numbers) -> Array:
+        return self._tail(LOG_CDF, value)
+
+    @_at_values
+    def survival(self, value: Numbers) -> Array:
+        return self._tail(CDF.other(), value)
+
+    @_at_values
+    def log_survival(self, value: Numbers) -> Array:
+        return self._tail(LOG_CDF.other(), value)
 
     @_at_values
     def icdf(self, value: Numbers) -> Array:
@@ -239,18 +254,25 @@ class TransformedDistribution(Distribution):
         stretch = log_det(last, x, batch_rank)
         return jnp.where(outside & ~jnp.isnan(result), -jnp.inf, result - stretch)
 
-    def _cdf(self, transforms: list[Transform], y: Array) -> Array:
-        if not transforms:
-            return self.base.cdf(y)
-        *earlier, last = transforms
-        if isinstance(last, AbsTransform):
-            return jnp.maximum(self._cdf(earlier, y) - self._cdf(earlier, -y), 0)
-        if not last._injective:
-            raise self._lacks(f"cdf, because {type(last).__name__} is not one-to-one")
-        y, side = last._into_image(y)
-        chance = self._cdf(earlier, last.inverse(y))
-        chance = jnp.where(self._falls(last), 1 - chance, chance)
-        return jnp.where((side == 0) | jnp.isnan(chance), chance, side > 0)
+    def _tail(self, tail: Tail, value: Numbers) -> Array:
+        if self.event_shape:
+            raise self._lacks(f"{tail.member}, because its events are not scalars")
+        y = self._read(value)
+        for part in self.transforms:
+            if not (part._injective or isinstance(part, AbsTransform)):
+                raise self._lacks(f"{tail.member}, because {type(part).__name__} is not one-to-one")
+        between = pushed_tail(self.base, self.transforms, y, self._falls)(tail)
+        if not self._discrete:
+            return between
+        (count, exact), falls = self._nearest_count(y, tail.member), self._falls(self._chain)
+        at_count = jnp.where(
+            falls, tail.other().of(self.base, count - 1), tail.of(self.base, count)
+        )
+        return jnp.where(exact, at_count, between)
+
+    def _indexed(self, index: BatchIndex) -> Self:
+        chain = self._chain._indexed(index, len(self._base_shape))
+        return self._replace(base=self.base._indexed(index), transforms=chain.transforms)
 
 
 @applied.register
