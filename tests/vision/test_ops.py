@@ -102,6 +102,14 @@ def test_boxes_that_are_tiny_empty_reversed_or_huge(ratio):
     np.testing.assert_allclose(d_x, np.einsum("rijnhw,rcij->nchw", matrix, d_y), atol=1e-5)
 
 
+def test_a_bin_of_whole_pixels_has_a_sample_on_each():
+    x, sizes = normal(1, 1, 1, 112), np.arange(1, 17)
+    boxes = np.float32([[0, 0, 7 * size, 1] for size in sizes])
+    pool = quick_jit(lambda x, boxes: ops.roi_align(x, boxes, np.int32([16]), (1, 7)))
+    means = [x.ravel()[: 7 * size].reshape(7, size).mean(1) for size in sizes]
+    np.testing.assert_allclose(pool(x, boxes)[:, 0, 0], means, atol=1e-4)
+
+
 def test_bad_boxes_under_jit_give_nan_and_a_vast_one_takes_no_longer():
     pool = quick_jit(ops.RoIAlign(2).__call__)
     boxes = np.float32([[0, 0, np.inf, 1], [0, 0, 1e9, 1e9], [np.nan, 0, 1, 1]])

@@ -1,7 +1,10 @@
 """Which pixels of an axis make each pixel of a resized one, and with what weights.
 
 A function here takes the two sizes and `step`, the distance between new pixels in old ones. All is
-known when tracing, so the weights are made once, in float64.
+known when tracing, so the weights are made once.
+
+Places are found in the precision of `step`, a NumPy scalar. For float32 that rounds them as Paddle
+does, which at a thousand pixels moves a result by 1e-4, and can decide which pixel is the nearest.
 """
 
 import functools
@@ -12,20 +15,19 @@ import numpy as np
 from kernels_pallas._internal import Taps
 
 # `Taps` are compared by identity, so like layers share a compiled program by way of this cache.
-_remembered = functools.lru_cache(maxsize=512)
+_remembered = functools.lru_cache(maxsize=512, typed=True)
 
 
 @_remembered
-def nearest(size: int, new_size: int, step: float, rounded: bool) -> Taps:
+def nearest(size: int, new_size: int, step: np.floating, rounded: bool) -> Taps:
     """Pixel `floor(i * step)`, or the closest one if `rounded`."""
-    # Paddle and torch multiply in float32, and at some sizes that decides which pixel it is.
-    places = (np.arange(new_size, dtype=np.float32) * np.float32(step)).astype(float)
+    places = _places(new_size, step, centred=False)
     pixels = np.minimum((places + rounded / 2).astype(int), size - 1)
     return Taps.of(size, pixels[:, None], np.ones((new_size, 1)))
 
 
 @_remembered
-def interpolating(size: int, new_size: int, step: float, centred: bool, cubic: bool) -> Taps:
+def interpolating(size: int, new_size: int, step: np.floating, centred: bool, cubic: bool) -> Taps:
     """The two or four pixels around each place. Beyond an edge, its pixel is repeated."""
     pixels, distances = _around(_places(new_size, step, centred), radius=2 if cubic else 1)
     weights = _keys(distances, a=-0.75) if cubic else _triangle(distances)
@@ -33,9 +35,9 @@ def interpolating(size: int, new_size: int, step: float, centred: bool, cubic: b
 
 
 @_remembered
-def antialiased(size: int, new_size: int, step: float, centred: bool, cubic: bool) -> Taps:
+def antialiased(size: int, new_size: int, step: np.floating, centred: bool, cubic: bool) -> Taps:
     """The filter is stretched to `step`, cut off at the edges and normalised, as in Pillow."""
-    stretch = max(step, 1.0)
+    stretch = max(float(step), 1.0)
     radius = math.ceil(stretch * (2 if cubic else 1))
     pixels, distances = _around(_places(new_size, step, centred), radius)
     weights = _keys(distances / stretch, a=-0.5) if cubic else _triangle(distances / stretch)
@@ -43,9 +45,9 @@ def antialiased(size: int, new_size: int, step: float, centred: bool, cubic: boo
     return Taps.of(size, pixels.clip(0, size - 1), weights / weights.sum(1, keepdims=True))
 
 
-def _places(new_size: int, step: float, centred: bool) -> np.ndarray:
+def _places(new_size: int, step: np.floating, centred: bool) -> np.ndarray:
     half = 0.5 if centred else 0.0
-    return (np.arange(new_size) + half) * step - half
+    return ((np.arange(new_size, dtype=step.dtype) + half) * step - half).astype(float)
 
 
 def _around(places: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:

@@ -7,10 +7,11 @@ from typing import Any, TypeAlias
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.typing import ArrayLike
 
 from kernels_pallas._internal import Taps, resize
-from paddlejax._core.checks import as_floating, check_choice
+from paddlejax._core.checks import as_floating, check_choice, working_dtype
 from paddlejax.nn.functional import _filters
 from paddlejax.nn.functional._pooling import adaptive_avg_pool
 from paddlejax.nn.functional._spatial import layout_of, static
@@ -79,11 +80,11 @@ def interpolate(
         if align_corners:
             step = (side - 1) / (new_side - 1) if new_side > 1 else 0.0
         if mode == "nearest":
-            return _filters.nearest(side, new_side, step, bool(align_corners))
+            return _filters.nearest(side, new_side, np.float32(step), bool(align_corners))
         cubic = mode == "bicubic"
         centred = not align_corners and (align_mode == 0 or cubic or antialias)
         make = _filters.antialiased if antialias else _filters.interpolating
-        return make(side, new_side, step, bool(centred), cubic)
+        return make(side, new_side, working_dtype(x).type(step), bool(centred), cubic)
 
     return resize(x, layout.spatial_axes[0], tuple(map(taps, sides, new_sides, steps)))
 

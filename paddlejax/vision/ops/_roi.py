@@ -99,7 +99,7 @@ class _Samples(NamedTuple):
     side: int
     start: jax.Array  # Of the bin.
     step: jax.Array
-    count: jax.Array
+    number: jax.Array
     skipped: jax.Array  # The first so many lie before the image.
     visited: jax.Array  # No more than this many of the rest lie in it.
 
@@ -110,7 +110,8 @@ class _Samples(NamedTuple):
         if ratio > 0:
             count = jnp.full_like(width, ratio)
             return cls(side, start, width / ratio, count, jnp.zeros_like(width), count)
-        count = jnp.maximum(jnp.ceil(width), 0)
+        # This is ceil(width). But XLA multiplies by 1 / bins, which makes 21 / 7 more than 3.
+        count = jnp.maximum(jnp.ceil((jnp.ceil(length) - 0.5) / bins), 0)
         step = jnp.where(count > 0, width / count, 1)
         # Several samples lie over half a pixel apart, so even a huge box has few in the image.
         skipped = jnp.clip(jnp.floor((-1 - start) / step) - 1, 0, count)
@@ -120,7 +121,7 @@ class _Samples(NamedTuple):
         """Of each bin's sample at this turn. One that counts as zero is put far outside."""
         index = self.skipped + turn
         place = self.start + (index + 0.5) * self.step
-        counted = (turn < self.visited) & (index < self.count)
+        counted = (turn < self.visited) & (index < self.number)
         counted &= (place >= -1) & (place <= self.side)
         return jnp.where(counted, jnp.clip(place, 0, self.side - 1), -2)
 
@@ -151,7 +152,7 @@ def _pool(
 
     turns = (rows.visited * columns.visited).max(initial=0).astype(jnp.int32)
     sums = _sum_of_linear(sample, turns, x.astype(boxes.dtype))
-    divisor = jnp.where(valid[:, None], jnp.maximum(rows.count * columns.count, 1), jnp.nan)
+    divisor = jnp.where(valid[:, None], jnp.maximum(rows.number * columns.number, 1), jnp.nan)
     return (sums / divisor[:, :, None, None]).astype(x.dtype)
 
 
