@@ -40,9 +40,9 @@ class Network:
         options = UNIT | {"padding_algorithm": "SAME", "groups": WIDTH}
         return self.sketch.depthwise_conv2d(x, self.weight(WIDTH, 1, 3, 3), **options)
 
-    def enlarge(self, x, block=(2, 3)):
+    def enlarge(self, x, block=(2, 3), **options):
         weight = self.weight(WIDTH, WIDTH, *block)
-        return self.sketch.conv2d_transpose(x, weight, **UNIT | {"strides": block})
+        return self.sketch.conv2d_transpose(x, weight, **UNIT | {"strides": block} | options)
 
     def norm(self, x):
         moments = self.weight(WIDTH), self.weight(WIDTH, positive=True)
@@ -136,7 +136,8 @@ def test_an_image_serves_outputs_loops_and_other_readers(monkeypatch):
 
     _, looped = sketch.loop(sketch.less_than(0, 2), (0, network.depthwise(y)), body)
     outputs = y, joined, looped, sketch.concat((z, z), 2), sketch.softmax(z, axis=1)
-    assert_changes_nothing(network, outputs, True, monkeypatch)
+    cropped = network.enlarge(z, (4, 4), padding_algorithm="SAME")
+    assert_changes_nothing(network, (*outputs, cropped), True, monkeypatch)
 
 
 @pytest.fixture(scope="module")

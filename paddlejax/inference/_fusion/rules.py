@@ -72,7 +72,10 @@ def _image(x: Any) -> Image:
     if _is_image(x):
         return x.image()
     x = to_jax(settled(x))
-    return Image(x.reshape((1,) * (4 - x.ndim) + x.shape).transpose(0, 2, 3, 1))
+    x = x.reshape((1,) * (4 - x.ndim) + x.shape)
+    if x.shape[1] == 3:  # XLA's transposition of a picture takes more than twice as long.
+        return Image(jnp.stack(jnp.unstack(x, axis=1), -1))
+    return Image(x.transpose(0, 2, 3, 1))
 
 
 def _is_small(shape: Sequence[Any]) -> bool:
@@ -102,6 +105,7 @@ def _transposed_convolution(op: Op, operands: Sequence[Any], mode: Mode) -> Laye
         and weight.size
         and (weight.shape[0], *weight.shape[2:]) == (x.shape[1], *attributes["strides"])
         and (attributes.get("groups", 1), *attributes["dilations"]) == (1, 1, 1)
+        and attributes.get("padding_algorithm") != "SAME"
         and not any(map(any, extras))
         and not any(size.size for size in jax.tree.leaves(operands[2:]))
     ):
