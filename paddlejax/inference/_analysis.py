@@ -7,7 +7,7 @@ from paddlejax._core.checks import listing
 from paddlejax.inference._ops.table import TABLE
 from paddlejax.inference._program import Op, Program, Value, values_in, walk
 
-_CONTROL_FLOW = ("while", "if")
+_REGIONS = {"while": 1, "if": 2}
 _PRODUCTS = ("matmul", "linear_v2", "bmm", "einsum", "conv2d")
 # Results whose number of rows depends on the data in Paddle, and which we pad.
 _PADDED_RESULTS = {"multiclass_nms3": 2, "matrix_nms": 2, "masked_select": 1, "nonzero": 1}
@@ -74,7 +74,9 @@ def refusals(program: Program) -> list[str]:
 
 
 def _problems(op: Op, used: set[Value]) -> Iterator[str]:
-    if op.name in _CONTROL_FLOW:
+    if len(op.regions) != _REGIONS.get(op.name, 0):
+        yield f"{op.name} with {len(op.regions)} blocks"
+    if op.regions or op.name in _REGIONS:
         return
     if (entry := TABLE.get(op.name)) is None:
         yield op.name

@@ -95,18 +95,13 @@ def _count(
     positions, clock = _clock(body)
     counters = [carries[i] for i in positions]
     for steps in range(MOST_STEPS // interpreter.repeats + 1):
-        if not is_known(condition) or condition.dtype == object:
+        if not is_known(condition):
             return None
         if not _truth(condition):
             return steps, dict(zip(positions, counters, strict=True))
         if not all(map(is_known, counters)):
             return None
-        try:
-            condition, *counters = interpreter.run_block(clock, counters, outer)
-        except ValueError as error:
-            if isinstance(error.__cause__, jax.errors.InconclusiveDimensionOperation):
-                return None  # It is compared with a size that `jax.export` leaves free.
-            raise
+        condition, *counters = interpreter.run_block(clock, counters, outer)
     raise ValueError(f"A counted loop, with those around it, has over {MOST_STEPS:,} steps.")
 
 

@@ -94,7 +94,8 @@ class Model(nn.Layer):
             elif value.name in program.buffers:
                 self.register_buffer(value.name, array)
             else:
-                self.add_parameter(value.name, nnx.Param(array, **{AXES_TAG: axes.get(value)}))
+                tags: dict[str, Any] = {AXES_TAG: axes.get(value)}
+                self.add_parameter(value.name, nnx.Param(array, **tags))
 
     @property
     def input_names(self) -> tuple[str, ...]:

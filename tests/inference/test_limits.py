@@ -1,10 +1,16 @@
 """What is refused, at load and at a call, and the limits on what a stranger's program can cost."""
 
+from dataclasses import replace
+from random import Random
+
 import jax
 import numpy as np
 import pytest
 
-from paddlejax.inference._program import Value
+from paddlejax import io
+from paddlejax.inference import Model
+from paddlejax.inference._ops.table import TABLE
+from paddlejax.inference._program import Value, values_in
 from tests.support.helpers import normal
 from tests.support.recorded_programs import Sketch, inputs, load
 
@@ -117,6 +123,41 @@ def test_folding_stops_where_a_constant_grows_large():
     for _ in range(30):
         y = sketch.concat((y, y), 0)
     assert traced(sketch, y).shape == (2**30,)
+
+
+def damaged(ops, random):
+    """The ops, with one's name, an attribute, an operand or its blocks changed."""
+    i = random.randrange(len(ops))
+    op, made = ops[i], [*values_in(slot for op in ops[:i] for slot in op.results), None]
+    odd = random.choice([-1, 0, 2**40, 1e30, "x", None, (), (0, -9), (2**40,) * 2, FLOAT])
+    operands = [random.choice([slot, slot, random.choice(made)]) for slot in op.operands]
+    blocks = [replace(block, ops=damaged(block.ops, random)) for block in op.regions if block.ops]
+    change = random.choice(
+        [
+            {"name": random.choice([*TABLE, "while", "if"])},
+            {"attributes": {**op.attributes, random.choice([*op.attributes, "axis"]): odd}},
+            {"operands": tuple(operands)},
+            {"regions": tuple(blocks)} if blocks else {"operands": op.operands[1:]},
+        ]
+    )
+    return (*ops[:i], replace(op, **change), *ops[i + 1 :])
+
+
+def survives_damage(name, seed):
+    model, random = load(name), Random(seed)
+    program, weights = model._plan.whole, io.state_dict(model)
+    weights |= {value.name: array for value, array in model._plan.constants.items()}
+    try:
+        model = Model(replace(program, ops=damaged(program.ops, random)), weights)
+        jax.eval_shape(model, *inputs(name))
+    except ValueError:
+        return False
+    return True
+
+
+@pytest.mark.parametrize("name", ["classifier", "decoder", "branches"])
+def test_a_damaged_op_is_traced_or_gets_a_value_error(name):
+    assert {survives_damage(name, seed) for seed in range(25)} == {True, False}
 
 
 def counted(sketch, steps, start, body):

@@ -190,7 +190,7 @@ def test_a_summary_counts_its_weights_and_products(classifier):
     assert summary.flops == 2 * 2 * (16 * (216 + 72 + 64) + 32)
 
 
-@pytest.mark.parametrize("name", ["classifier", "ernie", "detr"])
+@pytest.mark.parametrize("name", ["classifier", "ernie", "detr", "branches"])
 def test_an_export_takes_any_batch(name, tmp_path):
     given = inputs(name)
     io.export_model(load(name), tmp_path / "model", *(x[:1] for x in given), platforms=["cpu"])
@@ -206,6 +206,13 @@ def test_shapes_are_folded_with_a_free_batch_too(name, kind):
     given = map(jax.typeof, inputs(name))
     free = [jax.ShapeDtypeStruct((batch, *x.shape[1:]), x.dtype) for x in given]
     assert "batch" in str(jax.tree.leaves(jax.eval_shape(load(name, kind), *free))[-1].shape)
+
+
+def test_an_export_may_leave_a_loops_length_free(tmp_path):
+    (x,), (expected,) = inputs("decoder"), recorded("pir")["decoder"]["outputs"]
+    options = {"shapes": ["batch, time, 4"], "platforms": ["cpu"]}
+    io.export_model(load("decoder"), tmp_path / "model", x[:1, :1], **options)
+    assert_close(io.load_exported(tmp_path / "model")(x), expected)
 
 
 def test_with_64_bits_integers_and_doubles_are_kept():

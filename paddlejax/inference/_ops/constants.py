@@ -3,7 +3,6 @@
 import math
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -69,7 +68,7 @@ def _numel(xp: Any, x: Tensor) -> Tensor:
 
 @op("arange")
 def _arange(start: float, end: float, step: float, *, dtype: Any) -> Tensor:
-    if any(map(jax.export.is_symbolic_dim, (start, end, step))):
+    if not all(isinstance(n, int | float) for n in (start, end, step)):  # A size is free.
         return as_type(jnp.arange(start, end, step), dtype)
     count = max(math.ceil((end - start) / step), 0)
     return as_type(start + step * library(copies=count).arange(count), dtype)

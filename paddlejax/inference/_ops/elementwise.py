@@ -28,14 +28,22 @@ _BINARY = {
     "elementwise_pow": "power",
     "atan2": "arctan2",
 }
+_ON_FREE_SIZES = ("add", "subtract", "multiply", "floor_divide", "remainder")
+
+
+def _call(xp: Any, name: str, *operands: Tensor) -> Tensor:
+    """A size that `jax.export` leaves free can be compared only when the program runs."""
+    if name not in _ON_FREE_SIZES and any(x.dtype == object for x in operands):
+        return getattr(jnp, name)(*map(to_jax, operands))
+    return getattr(xp, name)(*operands)
 
 
 def _unary(name: str) -> Any:
-    return lambda xp, x: getattr(xp, name)(x)
+    return lambda xp, x: _call(xp, name, x)
 
 
 def _binary(name: str) -> Any:
-    return lambda xp, x, y: getattr(xp, name)(x, y)
+    return lambda xp, x, y: _call(xp, name, x, y)
 
 
 for _names, _make in ((_UNARY, _unary), (_BINARY, _binary)):

@@ -167,7 +167,7 @@ def _numbers(operand: Any) -> list[Any]:
 
 
 def _ints(operand: Any) -> Ints:
-    return tuple(n if jax.export.is_symbolic_dim(n) else int(n) for n in _numbers(operand))
+    return tuple(int(n) if isinstance(n, float | bool) else n for n in _numbers(operand))
 
 
 def _one(numbers: Sequence[Any]) -> Any:

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -21,6 +22,27 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
     return np.abs(np.asarray(ours) - theirs).max() / np.abs(theirs).max()
 
 
+def gradient_errors(model: Any, inputs: dict[str, Any], theirs: Any) -> dict[str, float]:
+    """All gradients together in float32, and the worst one alone with our side in float64.
+
+    A scalar's gradient is a sum that may nearly cancel, which leaves mostly the two sides' rounding.
+    """
+
+    def gradients(dtype: str) -> dict[str, np.ndarray]:
+        cast, given = jax.tree.map(lambda x: x.astype(dtype), (model, inputs))
+        found = nnx.grad(lambda model: jnp.sin(3 * model(**given)).sum())(cast)
+        return jax.device_get(leaves_by_path(found))
+
+    narrow = gradients("float32")
+    with jax.enable_x64(True):
+        wide = gradients("float64")
+    together = (np.concatenate([side[key].ravel() for key in narrow]) for side in (narrow, theirs))
+    return {
+        f"{len(narrow)} gradients": distance(*together),
+        "the worst of them in float64": np.max([distance(wide[key], theirs[key]) for key in wide]),
+    }
+
+
 def agrees(folder: Path) -> bool:
     model, inputs = inference.load(folder), dict(np.load(folder / "inputs.npz"))
     outputs = list(np.load(folder / "outputs.npz").values())
@@ -30,9 +52,7 @@ def agrees(folder: Path) -> bool:
     mirrored = {name: x[..., ::-1] if x.ndim > 1 else x for name, x in inputs.items()}
     spread = min(map(distance, jax.tree.leaves(model(**mirrored)), outputs))
     if (folder / "gradients.npz").exists():
-        ours = leaves_by_path(nnx.grad(lambda model: jnp.sin(3 * model(**inputs)).sum())(model))
-        theirs = np.load(folder / "gradients.npz")
-        errors[f"{len(ours)} gradients"] = np.max([distance(ours[k], theirs[k]) for k in ours])
+        errors |= gradient_errors(model, inputs, np.load(folder / "gradients.npz"))
     is_good = all(error <= TOLERANCE for error in errors.values()) and spread > 100 * TOLERANCE
     figures = ", ".join(f"{kind} {error:.0e}" for kind, error in errors.items())
     verdict = "ok" if is_good else "FAILED"
