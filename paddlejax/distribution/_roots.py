@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from paddlejax.distribution._family import ScalarFamily
 from paddlejax.distribution._special.exact import (
     by_precision,
     clip,
@@ -70,3 +72,25 @@ def quantile(
         return jnp.exp(log_tail - unit) - jnp.exp(clip(wanted - unit, -jnp.inf, 80))
 
     return implicit_root(residual, solve or (lambda like: bisect(surplus, like)), start)
+
+
+@jax.custom_jvp
+def on_its_quantile(family: ScalarFamily, x: Array) -> Array:
+    """A draw `x`, with the implicit reparameterisation gradient, which holds its cdf `F` fixed.
+
+        dx = -dF / p(x) = -F (1 - F) / p(x) d logit(F)
+
+    Figurnov, Mohamed and Mnih (2018), "Implicit reparameterization gradients".
+    """
+    return x
+
+
+@on_its_quantile.defjvp
+def _on_its_quantile_jvp(
+    primals: tuple[ScalarFamily, Array], tangents: tuple[ScalarFamily, Array]
+) -> tuple[Array, Array]:
+    family, x = primals[0], on_its_quantile(*primals)
+    tails, changes = jax.jvp(lambda family: family._tails(x), (family,), tangents[:1])
+    log_width = tails.log_p + tails.log_q - family._log_prob(x)
+    width = jnp.exp(clip(finite_or_zero(log_width), -jnp.inf, 88)) * jnp.isfinite(log_width)
+    return x, width * (changes.log_q - changes.log_p)

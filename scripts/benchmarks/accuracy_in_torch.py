@@ -36,7 +36,9 @@ def answer(case):
     try:
         p = _build(case["family"], own)
         if case["op"] == "kl":
-            value = torch.distributions.kl_divergence(p, _build(case["family"], other))
+            value = torch.distributions.kl_divergence(
+                p, _build(case.get("other_family", case["family"]), other)
+            )
         elif callable(value := getattr(p, case["op"])):
             value = value(*([flat["value"]] if "value" in flat else []))
     except NotImplementedError:

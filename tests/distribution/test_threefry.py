@@ -13,8 +13,9 @@ from paddlejax.distribution._sampling import threefry
 def test_bits_and_normals_are_those_of_jax(make):
     @jax.jit
     def both(key):
-        ours = threefry.bits(key, 1001, 32), threefry.normal(key, 1001, np.float32)
-        return ours, (jax.random.bits(key, (1001,)), jax.random.normal(key, (1001,)))
+        folded, theirs = threefry.fold_in(key, np.uint32(9)), jax.random.fold_in(key, 9)
+        ours = threefry.bits(key, 1001, 32), threefry.normal(folded, 1001, np.float32)
+        return ours, (jax.random.bits(key, (1001,)), jax.random.normal(theirs, (1001,)))
 
     for seed in (0, 2**31 - 5):
         np.testing.assert_equal(*jax.device_get(both(jax.random.fold_in(make(seed), 7))))

@@ -13,7 +13,7 @@ from paddlejax.distribution._families.categorical import Categorical
 from paddlejax.distribution._family import Family, ScalarFamily, statistic
 from paddlejax.distribution._independent import Independent
 from paddlejax.distribution._quantiles import discrete_quantile
-from paddlejax.distribution._roots import quantile
+from paddlejax.distribution._roots import on_its_quantile, quantile
 from paddlejax.distribution._special.exact import clip, finite_or_zero
 from paddlejax.distribution._special.logs import log
 from paddlejax.distribution._special.split import Split
@@ -170,9 +170,7 @@ class MixtureSameFamily(ScalarFamily):
 
     def _draw(self, key: Array, shape: Shape) -> Array:
         x = lax.stop_gradient(self)._fixed_draw(key, shape)
-        if not self._reparameterized:
-            return x
-        return _on_its_quantile(self, x)
+        return on_its_quantile(self, x) if self._reparameterized else x
 
     def _fixed_draw(self, key: Array, shape: Shape) -> Array:
         class_key, value_key = jax.random.split(key)
@@ -215,18 +213,3 @@ class MixtureSameFamily(ScalarFamily):
         low = jnp.where(present, low, jnp.inf).min(-1)
         high = jnp.where(present, high, -jnp.inf).max(-1)
         return jnp.where(inner, x, jnp.where(level == 0, low, high))
-
-
-@jax.custom_jvp
-def _on_its_quantile(mixture: MixtureSameFamily, x: Array) -> Array:
-    """`x`, as the quantile of a fixed level. Only a derivative needs the components' cdf."""
-    return x
-
-
-@_on_its_quantile.defjvp
-def _on_its_quantile_jvp(
-    primals: tuple[MixtureSameFamily, Array], tangents: tuple[MixtureSameFamily, Array]
-) -> tuple[Array, Array]:
-    mixture, x = primals[0], lax.stop_gradient(primals[1])
-    level = lax.stop_gradient(mixture)._tails(x)
-    return jax.jvp(lambda m: quantile(m._tails, level, x, lambda x: x), (mixture,), tangents[:1])

@@ -87,7 +87,9 @@ class RelaxedOneHotCategorical(OverClasses):
     def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
         """`w` is `softmax(-g)`, so the density needs no logarithm of a rounded draw."""
         possible, logits = self._possible, self._centered
-        gumbel = -jnp.log(noise.exponential(key, shape + self.event_shape, self.dtype))
+        # Flat, because XLA does not vectorise a short last axis.
+        waits = noise.exponential(key, (math.prod(shape + self.event_shape),), self.dtype)
+        gumbel = lax.optimization_barrier(-jnp.log(waits)).reshape(shape + self.event_shape)
         scores = jnp.where(possible, logits + gumbel, -jnp.inf)
         scores = finite_or_zero(scores - lax.stop_gradient(scores.max(-1, keepdims=True)))
         scores = jnp.where(possible, divide(scores, self.temperature[..., None]), -jnp.inf)

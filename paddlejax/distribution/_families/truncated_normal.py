@@ -18,7 +18,7 @@ from paddlejax.distribution._arguments import (
     as_floats,
 )
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
-from paddlejax.distribution._roots import quantile
+from paddlejax.distribution._roots import on_its_quantile, quantile
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.exact import (
     by_precision,
@@ -28,7 +28,7 @@ from paddlejax.distribution._special.exact import (
     finite_or_zero,
     gauss_legendre,
 )
-from paddlejax.distribution._special.logs import expm1_gap, log_ratio
+from paddlejax.distribution._special.logs import deviance_from_log, log_ratio
 from paddlejax.distribution._special.quadrature import weighted_sums
 from paddlejax.distribution._special.split import Split, choose
 from paddlejax.distribution._special.truncated import (
@@ -41,6 +41,7 @@ from paddlejax.distribution._special.truncated import (
 )
 
 _ORDERED = Constraint(lambda ends: ends[..., 0] < ends[..., 1], "in rising order")
+_ALMOST_LINEAR = 0.03
 
 
 class TruncatedNormal(ScalarFamily):
@@ -124,10 +125,20 @@ class TruncatedNormal(ScalarFamily):
         """Drawn about the mode, where the floats are finest."""
         mode = lax.stop_gradient(self._stand_in())
         moved = self._replace(loc=self.loc - mode, low=self.low - mode, high=self.high - mode)
-        offset = moved._quantile(noise.uniform(key, shape, self.dtype))
+        offset = on_its_quantile(moved, lax.stop_gradient(moved)._fixed_draw(key, shape))
+        offset = jnp.where(offset == moved.high, moved.high, offset)
+        offset = jnp.where(offset == moved.low, moved.low, offset)
         x = mode + offset
         inside = lax.stop_gradient(jnp.clip(x, self.low, self.high) - x)
         return x + inside, moved._log_prob(offset)
+
+    def _fixed_draw(self, key: Array, shape: Shape) -> Array:
+        level = noise.uniform(key, shape, self.dtype)
+        # For a wide interval near `loc`, the textbook's quantile is as good as its rounding.
+        plain = abs(self._stand_in() - self.loc) < 4 * self.scale
+        plain &= self.high - self.low > self.scale / 8
+        guess = self._guess(level)
+        return lax.cond(plain.all(), lambda: guess, lambda: self._refined(level, guess))
 
     def _log_prob(self, x: Array) -> Array:
         return log_density(*self._parameters, x, jnp.ones_like(self.scale))
@@ -142,18 +153,41 @@ class TruncatedNormal(ScalarFamily):
         return choose(on_end, Split.of(run * density).flipped(at_high), tails)
 
     def _icdf(self, level: Array) -> Array:
-        return self._quantile(Split.of(level))
+        split = Split.of(level)
+        x = quantile(self._tails, split, self._guess(split), lambda x: self._refined(split, x))
+        from_end, bend = self._from_end(split)
+        on_end = (bend < _ALMOST_LINEAR) & ((x == self.low) | (x == self.high))
+        return jnp.where(on_end | (bend < jnp.finfo(x.dtype).eps), from_end, x)
 
-    def _quantile(self, level: Split) -> Array:
-        """Newton's method on the logit of the cdf. Right by an end, the cdf is linear."""
+    def _guess(self, level: Split) -> Array:
+        """`Φ⁻¹((1 - u) Φ(a) + u Φ(b))`. From five deviations out, the hazard is `z + 1 / a`."""
+        mode = self._stand_in()
+        mirrored, slope = mode < self.loc, abs(mode - self.loc) / self.scale
+        level, sign = level.flipped(mirrored), jnp.where(mirrored, -1, 1)
+        ends = [sign * deviations(end - mode, self.scale) for end in self._bounds()]
+        first, last = jnp.minimum(*ends), jnp.maximum(*ends)
+        a, b = (lax.erfc(abs(slope + t) * math.sqrt(0.5)) / 2 for t in (first, last))
+        below = level.q * jnp.where(first < 0, a, 1 - a) + level.p * (1 - b)
+        above = level.q * jnp.where(first < 0, 1 - a, a) + level.p * b
+        lesser = jnp.maximum(jnp.minimum(below, above), jnp.finfo(a.dtype).tiny)
+        within = ndtri(lesser) * jnp.where(below < above, 1, -1) - slope
+        hazard = slope + 1 / slope
+        fall = -jnp.log(level.q + level.p * jnp.exp(-last * (hazard + last / 2)))
+        t = jnp.where(slope > 5, reach(hazard, jnp.maximum(fall, 0)), within)
+        return jnp.clip(mode + self.scale * (sign * t), self.low, self.high)
+
+    def _from_end(self, level: Split) -> tuple[Array, Array]:
+        """The quantile at the density of the nearer end, and about its relative error."""
         upper = level.p > 0.5
         end = jnp.where(upper, self.high, self.low)
-        finite_end = jnp.where(jnp.isinf(end), self._stand_in(), end)
-        width = jnp.exp(clip(-self._log_prob(finite_end), -jnp.inf, 88))
-        run = jnp.where(upper, -level.q, level.p) * width
-        # About how much the log density changes over that run.
+        log_width = -self._log_prob(jnp.where(jnp.isinf(end), self._stand_in(), end))
+        usable = jnp.isfinite(end) & (log_width < 88)
+        run = jnp.where(upper, -level.q, level.p) * jnp.exp(jnp.where(usable, log_width, 0))
         bend = abs(run / self.scale) * (abs(end - self.loc) / self.scale + 1)
-        bend = jnp.where(jnp.isinf(end) | (width >= math.exp(87.9)), jnp.inf, bend)
+        return end + run, jnp.where(usable | (level.p == 0) | (level.q == 0), bend, jnp.inf)
+
+    def _refined(self, level: Split, guess: Array) -> Array:
+        """Newton's method on the logit of the cdf."""
 
         def improve(_: Array, x: Array) -> Array:
             (below, above), unit = log_hazards(*self._parameters, x)
@@ -161,32 +195,9 @@ class TruncatedNormal(ScalarFamily):
             step = unit * surplus / (jnp.exp(above) + jnp.exp(below))
             return jnp.clip(x - finite_or_zero(step), self.low, self.high)
 
-        def solve(by_end: Array) -> Array:
-            guess = jnp.clip(
-                jnp.where(bend < 0.03, by_end, self._guess(level)), self.low, self.high
-            )
-            return lax.fori_loop(0, by_precision(guess, 2, 3), improve, guess)
-
-        x = quantile(self._tails, level, end + run, solve)
-        by_end = (bend < jnp.finfo(x.dtype).eps) | ((bend < 0.03) & (x == end))
-        return jnp.where(by_end, end + run, x)
-
-    def _guess(self, level: Split) -> Array:
-        """The textbook's quantile. Five deviations out, it takes the hazard as `z + 1 / a`."""
-        part = self._window
-        mirrored = part.slope < 0
-        level, sign = level.flipped(mirrored), jnp.where(mirrored, -1, 1)
-        ends = [sign * deviations(end - part.anchor, self.scale) for end in (self.low, self.high)]
-        first, last, slope = jnp.minimum(*ends), jnp.maximum(*ends), abs(part.slope)
-        mass = part.mass * jnp.exp(-slope / 2 * slope) / math.sqrt(2 * math.pi)
-        below = lax.erfc((slope + first) * -math.sqrt(0.5)) / 2 + level.p * mass
-        above = lax.erfc((slope + last) * math.sqrt(0.5)) / 2 + level.q * mass
-        lesser = jnp.maximum(jnp.minimum(below, above), jnp.finfo(mass.dtype).tiny)
-        within = ndtri(lesser) * jnp.where(below < above, 1, -1) - slope
-        hazard = slope + 1 / slope
-        fall = -jnp.log(level.q + level.p * jnp.exp(-last * (hazard + last / 2)))
-        t = jnp.where(slope > 5, reach(hazard, jnp.maximum(fall, 0)), within)
-        return part.anchor + self.scale * (sign * t)
+        from_end, bend = self._from_end(level)
+        start = jnp.where(bend < _ALMOST_LINEAR, from_end, guess)
+        return lax.fori_loop(0, by_precision(start, 2, 3), improve, start)
 
 
 @closed_kl(TruncatedNormal)
@@ -198,14 +209,13 @@ def _kl(p: TruncatedNormal, q: TruncatedNormal) -> Array:
     covered = (q.low <= p.low) & (p.high <= q.high)
     cuts, ends = jnp.stack([p.low, p.high]), jnp.stack([q.low, q.high])
     cuts, ends = (jnp.where(covered & jnp.isfinite(cuts), x, p._stand_in()) for x in (cuts, ends))
-    # The windows of p, and of q over I, below I and above I.
-    parts = window(
-        jnp.stack([p.loc, *[q.loc] * 3]),
-        jnp.stack([p.scale, *[q.scale] * 3]),
-        jnp.stack([p.low, p.low, ends[0], cuts[1]]),
-        jnp.stack([p.high, p.high, cuts[0], ends[1]]),
-    )
-    own, inner, margins = (Window(*(x[i] for x in parts)) for i in (0, 1, slice(2, 4)))
+    # The windows of q over I, below I and above I.
+    lows, highs = jnp.stack([p.low, ends[0], cuts[1]]), jnp.stack([p.high, cuts[0], ends[1]])
+    parts, own = window(q.loc, q.scale, lows, highs), p._window
+    # Or XLA would repeat the quadratures for each use.
+    own, masses = lax.optimization_barrier((own, parts.mass))
+    parts = parts._replace(mass=masses)
+    inner, margins = (Window(*(x[i] for x in parts)) for i in (0, slice(1, 3)))
     heights = -inner.fall(divide(margins.anchor - inner.anchor, q.scale))
     odds = divide(margins.mass, inner.mass)
     top = lax.stop_gradient(jnp.maximum((heights + jnp.log(odds)).max(0), 0))
@@ -237,9 +247,9 @@ def _same_interval_kl(p: TruncatedNormal, q: TruncatedNormal, own: Window, other
 
     def term(node: Array) -> list[Array]:
         t = first + (last - first) * node
-        gap, density = t - own.mean, jnp.exp(-own.fall(t))
+        gap = t - own.mean
         change = linear * gap + square * (gap * gap - own.variance)
-        return [density, density * expm1_gap(change)]
+        return [jnp.exp(-own.fall(t)) * deviance_from_log(1.0, jnp.exp(change) - 1, change)]
 
-    mass, total = weighted_sums(term, gauss_legendre(nodes), [linear] * 2)
-    return jnp.where(close, jnp.log1p(total / mass), clip_finite(direct))
+    (total,) = weighted_sums(term, gauss_legendre(nodes), [linear])
+    return jnp.where(close, jnp.log1p(total * (last - first) / own.mass), clip_finite(direct))

@@ -16,17 +16,13 @@ _ROTATIONS = (13, 15, 26, 6), (17, 29, 16, 24)
 _PARITY = np.uint32(0x1BD11BDA)
 
 
-def _bits(key: Array, size: int, width: int) -> Array:
-    is_usual = width == 32 and jax.random.key_impl(key) == "threefry2x32"
-    is_usual &= jax.config.jax_threefry_partitionable  # type: ignore[attr-defined]
-    if not is_usual or jax.export.is_symbolic_dim(size) or size >= 2**32:
-        return jax.random.bits(key, (size,), f"uint{width}")
-    return _threefry(jax.random.key_data(key), jnp.arange(size, dtype=jnp.uint32))
+def _is_threefry(key: Array) -> bool:
+    return jax.random.key_impl(key) == "threefry2x32"
 
 
 @jax.jit
-def _threefry(words: Array, counter: Array) -> Array:
-    """Threefry-2x32 with 20 rounds, of the block `(0, counter)`, with its two words xored."""
+def _threefry(words: Array, counter: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 with 20 rounds, of the block `(0, counter)`."""
     schedule = words[0], words[1], words[0] ^ words[1] ^ _PARITY
     x, y = schedule[0], schedule[1] + counter
     for group in range(1, 6):
@@ -34,6 +30,22 @@ def _threefry(words: Array, counter: Array) -> Array:
             x += y
             y = (y << rotation | y >> 32 - rotation) ^ x
         x, y = x + schedule[group % 3], y + schedule[(group + 1) % 3] + group
+    return x, y
+
+
+def fold_in(key: Array, count: Array) -> Array:
+    """`jax.random.fold_in`, for a `uint32` count."""
+    if not _is_threefry(key):
+        return jax.random.fold_in(key, count)
+    words = jnp.stack(_threefry(jax.random.key_data(key), count))
+    return jax.random.wrap_key_data(words, impl="threefry2x32")
+
+
+def _bits(key: Array, size: int, width: int) -> Array:
+    by_counter = _is_threefry(key) and jax.config.jax_threefry_partitionable
+    if not by_counter or width != 32 or jax.export.is_symbolic_dim(size) or size >= 2**32:
+        return jax.random.bits(key, (size,), f"uint{width}")
+    x, y = _threefry(jax.random.key_data(key), jnp.arange(size, dtype=jnp.uint32))
     return x ^ y
 
 

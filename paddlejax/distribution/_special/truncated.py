@@ -53,7 +53,7 @@ def reach(slope: Array, depth: float) -> Array:
 
 
 def deviations(distance: Array, scale: Array) -> Array:
-    """`distance / scale`, clipped where the density has vanished, so that an end may be infinite."""
+    """`distance / scale`, clipped where the density is 0, so that an end may be infinite."""
     most = lax.stop_gradient(_OUT_OF_SIGHT * scale)
     return divide(clip(distance, -most, most), scale)
 
@@ -133,4 +133,6 @@ def log_hazards(loc: Array, scale: Array, low: Array, high: Array, x: Array) -> 
     """
     loc, scale, low, high, x = jnp.broadcast_arrays(loc, scale, low, high, x)
     unit = lax.stop_gradient(jnp.minimum(scale, high - low))
-    return log_density(loc, scale, jnp.stack([low, x]), jnp.stack([x, high]), x, unit), unit
+    both = log_density(loc, scale, jnp.stack([low, x]), jnp.stack([x, high]), x, unit)
+    # Or XLA would repeat the quadrature for each use.
+    return lax.optimization_barrier(both), unit
