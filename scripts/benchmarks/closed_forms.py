@@ -13,14 +13,18 @@ from scripts.benchmarks import textbook
 from scripts.benchmarks.workloads.distributions import inputs
 
 _TURNS = 9
+_ENTRIES = {"Low": "entries", "Mul": "entries", "Mix": "components"}
 
 
 def _shapes(family, op):
     if family == "Categorical":
         return [(100_000, 10), (1000, 1000)]
-    if family == "Dirichlet":
+    if family == "LowRankMultivariateNormal":
+        return [(10_000, 32)]
+    if family.endswith(("Dirichlet", "OneHotCategorical", "Diag", "SameFamily")):
         return [(100_000, 10)]
-    return [(100_000,)] if (family, op) == ("Binomial", "entropy") else [(1_000_000,)]
+    is_sum = family.endswith("Binomial") and op == "entropy"
+    return [(100_000,)] if is_sum else [(1_000_000,)]
 
 
 def _with_gradient(f, family, op):
@@ -59,12 +63,14 @@ def report(only):
     print("|---|---|---|---|---|")
     for (family, op), plain in textbook.FORMULAS.items():
         for shape in _shapes(family, op):
-            title = f"{family} {op}" + (f", {shape[1]} classes" if shape[1:] else "")
+            title = f"{family} {op}" + (
+                f", {shape[1]} {_ENTRIES.get(family[:3], 'classes')}" if shape[1:] else ""
+            )
             if only not in title.lower():
                 continue
             evaluate = functools.partial(
                 inputs.evaluate,
-                getattr(distribution, family),
+                inputs.builder(distribution, family),
                 distribution.kl_divergence,
                 op,
             )

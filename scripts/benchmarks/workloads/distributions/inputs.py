@@ -21,7 +21,33 @@ _KINDS = {
     "Poisson": "a k",
     "Binomial": "np k",
     "Categorical": "r c",
+    "HalfNormal": "s s",
+    "HalfCauchy": "s s",
+    "InverseGamma": "as s",
+    "Weibull": "ss s",
+    "VonMises": "ra r",
+    "TruncatedNormal": "rslh p",
+    "NegativeBinomial": "ap k",
+    "OneHotCategorical": "r o",
+    "RelaxedBernoulli": "r p",
+    "RelaxedOneHotCategorical": "r x",
+    "MultivariateNormalDiag": "rs r",
+    "LowRankMultivariateNormal": "rfs r",
+    "MixtureSameFamily": "rrs m",
 }
+TEMPERATURE, RANK = 0.5, 4
+
+
+def builder(library, family, temperature=TEMPERATURE):
+    """A function of the arrays that makes the distribution, in paddlejax or torch."""
+    cls = getattr(library, family)
+    if family == "MixtureSameFamily":
+        return lambda logits, *normal: cls(
+            library.Categorical(logits=logits), library.Normal(*normal)
+        )
+    if family.startswith("Relaxed"):
+        return lambda logits: cls(temperature, logits=logits)
+    return (lambda logits: cls(logits=logits)) if family.endswith("Categorical") else cls
 
 
 def _draw(kind, shape, random, widening):
@@ -29,6 +55,10 @@ def _draw(kind, shape, random, widening):
         return random.randint(0, {"k": 20, "b": 2, "c": shape[-1]}[kind], shape[:1])
     if kind == "x":
         return random.dirichlet(np.full(shape[-1], 5), shape[:-1])
+    if kind == "o":
+        return np.eye(shape[-1])[random.randint(0, shape[-1], shape[:-1])]
+    if kind in "fm":
+        return random.uniform(-1, 1, (*shape, RANK) if kind == "f" else shape[:-1])
     low, high = {
         "r": (-2, 2),
         "s": (0.5, 3),
@@ -64,9 +94,11 @@ def evaluate(build, kl, op, arrays):
     return getattr(build(*arrays[:-1]), op)(arrays[-1])
 
 
-def moments(draws):
+def moments(draws, family):
     """What two libraries' draws must share, but for chance."""
     draws = np.asarray(draws, np.float64)
+    if family in ("HalfCauchy", "InverseGamma"):  # Their own moments are infinite.
+        draws = np.log1p(draws)
     return [np.abs(draws).mean(), draws.std()]
 
 

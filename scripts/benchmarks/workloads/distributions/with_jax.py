@@ -26,7 +26,7 @@ def timed_draws(draw, family, shape, with_gradient):
     def run():
         return compiled(key, *parameters)
 
-    return run, {"check": inputs.moments(run())}
+    return run, {"check": inputs.moments(run(), family)}
 
 
 def draws(size, family, event, with_gradient):
@@ -34,6 +34,9 @@ def draws(size, family, event, with_gradient):
     draw = {
         "Gamma": lambda key, a, rate: jax.random.gamma(key, a) / rate,
         "Dirichlet": jax.random.dirichlet,
+        "TruncatedNormal": lambda key, m, s, a, b: (
+            m + s * jax.random.truncated_normal(key, (a - m) / s, (b - m) / s)
+        ),
         "Poisson": jax.random.poisson,
         "Categorical": lambda key, x: jax.random.categorical(key, x, shape=(*count, *shape[:-1])),
     }[family]

@@ -23,4 +23,4 @@ def draws(size, family, event, with_gradient):
     def run():
         return getattr(paddle.distribution, family)(*parameters).sample(count)
 
-    return run, {"check": inputs.moments(run().numpy())}
+    return run, {"check": inputs.moments(run().numpy(), family)}

@@ -7,10 +7,14 @@ from scripts.benchmarks.torch_setup import to_numpy
 from scripts.benchmarks.workloads.distributions import inputs
 
 
+torch.distributions.Distribution.set_default_validate_args(False)
+
+
 def _distribution(family, *parameters):
-    named = {"logits": parameters[0]} if family == "Categorical" else {}
-    cls = getattr(torch.distributions, family)
-    return cls(*(() if named else parameters), **named, validate_args=False)
+    if family == "MultivariateNormalDiag":
+        return torch.distributions.Independent(torch.distributions.Normal(*parameters), 1)
+    temperature = torch.tensor(inputs.TEMPERATURE)
+    return inputs.builder(torch.distributions, family, temperature)(*parameters)
 
 
 def closed_form(size, family, op, event):
@@ -35,4 +39,4 @@ def draws(size, family, event, with_gradient):
             return torch.autograd.grad(built.rsample(count).sum(), parameters)[0]
         return built.sample(count)
 
-    return run, {"check": inputs.moments(to_numpy(run()))}
+    return run, {"check": inputs.moments(to_numpy(run()), family)}
