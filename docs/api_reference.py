@@ -29,7 +29,8 @@ class Reference(griffe.Extension):
         """Keep what is documented, a layer's call and a named tuple's fields."""
         is_tuple = "NamedTuple" in map(str, cls.bases)
         for name, member in list(cls.members.items()):
-            if member.is_alias or not (member.docstring or is_tuple or name.startswith("__")):
+            is_call = name == "forward" or name.startswith("__")
+            if member.is_alias or not (member.docstring or is_tuple or is_call):
                 cls.del_member(name)
             elif member.is_function and "default" in (str(d.value) for d in member.decorators):
                 as_property = {"annotation": member.returns, "docstring": member.docstring}

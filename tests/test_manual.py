@@ -19,6 +19,8 @@ PACKAGES = [
     *SUBPACKAGES,
     "paddlejax.nn.functional",
     "paddlejax.nn.initializer",
+    "paddlejax.optimizer.lr",
+    "paddlejax.vision.ops",
     "kernels_pallas",
 ]
 ASSUMED = {"jax", "jnp", "np", "nnx", "optax"}  # As docs/reference/index.md says.

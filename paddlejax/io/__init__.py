@@ -9,9 +9,9 @@ from paddlejax.io._checkpoints.manager import Checkpoints
 from paddlejax.io._paddle.load import load
 from paddlejax.io._paddle.save import save
 from paddlejax.io._state.optimizer_state import optimizer_state_dict, set_optimizer_state
-from paddlejax.io._state.state_dict import set_state_dict, state_dict
 from paddlejax.io._traced.export import export_model, load_exported
 from paddlejax.io._traced.summary import summary
+from paddlejax.nn._internal import set_state_dict, state_dict
 
 __all__ = [
     "Checkpoints",

@@ -6,6 +6,7 @@ from paddlejax.nn._dropout import on_attention
 from paddlejax.nn._fusion import conv_norm
 from paddlejax.nn._parameters import Attr, normal, value_of
 from paddlejax.nn._sparse import unpack_sparse
+from paddlejax.nn._state_dict import NAME_TABLE, STORED, set_state_dict, state_dict
 from paddlejax.nn.functional._conv import convolution
 from paddlejax.nn.functional._grid import sample_linearly
 from paddlejax.nn.functional._norm import moved
@@ -14,6 +15,8 @@ from paddlejax.nn.functional._spatial import static
 from paddlejax.nn.functional._windows import Layout, Size
 
 __all__ = [
+    "NAME_TABLE",
+    "STORED",
     "Attr",
     "Convolution",
     "Layout",
@@ -28,6 +31,8 @@ __all__ = [
     "on_attention",
     "rotary_frequencies",
     "sample_linearly",
+    "set_state_dict",
+    "state_dict",
     "static",
     "unpack_sparse",
     "value_of",

@@ -1,16 +1,17 @@
 """The base of all layers."""
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
 from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax._core.paths import AXES_TAG
-from paddlejax.nn import _references, _walk, initializer
+from paddlejax.nn import _references, _state_dict, _walk, initializer
 from paddlejax.nn._parameters import Attr, Initializer, parameter
 
 Held = TypeVar("Held")
@@ -194,6 +195,16 @@ class Layer(nnx.Module):
         _walk.apply_below(self, fn, set())
         return self
 
+    def state_dict(self) -> dict[str, np.ndarray]:
+        """`io.state_dict` of this layer."""
+        return _state_dict.state_dict(self)
+
+    def set_state_dict(
+        self, state_dict: Mapping[str, ArrayLike], *, strict: bool = True
+    ) -> tuple[list[str], list[str]]:
+        """`io.set_state_dict` of this layer."""
+        return _state_dict.set_state_dict(self, state_dict, strict=strict)
+
     def _add(self, name: str, value: Held, kind: type) -> Held:
         if not isinstance(name, str) or not name:
             raise ValueError(f"The name must be a string that is not empty, got {name!r}.")
@@ -240,7 +251,7 @@ class Layer(nnx.Module):
                 return
             elif isinstance(value, nnx.Module | nnx.Variable):
                 if name not in self._made:
-                    self._made += (name,)
+                    vars(self)["_made"] = (*self._made, name)  # Flax would inspect every name.
                 value = nnx.data(value)  # It may take the place of a None.
             elif _references.is_collection(value) and jax.tree_util.is_tree_node(type(self)):
                 vars(self)[name] = value

@@ -91,6 +91,57 @@ def _ctc():
         yield Row(title, "ctc.loss", shape, ("torch", "paddle", "optax"), 2e-5, bytes=moved)
 
 
+def _convolutions():
+    for batch, name, image, weight, options, flops in (
+        (4, "conv2d_transpose", (64, 40, 40), (64, 64, 2, 2), (("stride", 2),), 0.63e9),
+        (
+            4,
+            "conv2d_transpose",
+            (64, 32, 32),
+            (64, 32, 4, 4),
+            (("stride", 2), ("padding", 1)),
+            0.81e9,
+        ),
+        (2, "conv3d", (16, 16, 32, 32), (32, 16, 3, 3, 3), (("padding", 1),), 2.72e9),
+    ):
+        title = _sized(f"{name}, kernel {weight[-1]}", (batch, *image), True)
+        arguments = batch, name, image, weight, options
+        yield Row(title, "convolution.gradients", arguments, ("torch",), flops=flops)
+
+
+def _resizing():
+    for batch, channels, sides, size, mode, layout in (
+        (8, 64, (64, 64), (128, 128), "bilinear", "NCHW"),
+        (8, 64, (64, 64), (128, 128), "bilinear", "NHWC"),
+        (2, 19, (64, 128), (512, 1024), "bilinear", "NCHW"),
+        (4, 32, (45, 61), (97, 131), "bilinear", "NCHW"),
+        (8, 256, (7, 7), (14, 14), "bilinear", "NCHW"),
+        (4, 3, (720, 1280), (224, 224), "bilinear", "NCHW"),
+        (8, 96, (40, 40), (80, 80), "nearest", "NCHW"),
+        (4, 32, (45, 61), (97, 131), "nearest", "NHWC"),
+    ):
+        # Shrinking reads only the lines that it needs, so the input counts for no more than that.
+        values = batch * channels * (math.prod(size) + min(math.prod(sides), math.prod(size)))
+        for backward in (False, True):
+            shape = _sized(f"Interpolate, {mode}, {layout}", (batch, channels, *sides), backward)
+            title = f"{shape} to {size[0]} x {size[1]}"
+            arguments = batch, channels, sides, size, mode, layout, backward
+            moved = (8 if backward else 4) * values
+            peers = *TORCH, "paddle"
+            yield Row(title, "resizing.interpolate", arguments, peers, bytes=moved)
+
+
+def _programs():
+    peers = "paddle", "openvino"
+    for title, name, height, width, flops in (
+        ("PP-OCRv4's recogniser", "PP-OCRv4_rec", 48, 320, 1.405e9),
+        ("PP-OCRv3's detector", "PP-OCRv3_det", 320, 320, 0.956e9),
+        ("PP-OCRv3's detector", "PP-OCRv3_det", 640, 640, 3.824e9),
+    ):
+        title, arguments = f"Program, {title}, 1 x {height} x {width}", (1, name, height, width)
+        yield Row(title, "programs.predict", arguments, peers, 1e-4, flops)
+
+
 def _tagging():
     peers, scores = ("pytorch-crf", "plain JAX"), 4 * 64 * 128 * 37
     for kind in ("ordinary", "constrained", "huge"):
@@ -235,8 +286,9 @@ def _distributions():
 
 def for_platform(platform):
     topics = _training(), _ports(), _models(), _transforms(), _fused(platform)
-    topics += _ctc(), _distributions(), _tagging()
-    return [row for topic in topics for row in topic]
+    topics += _ctc(), _convolutions(), _resizing(), _distributions(), _tagging()
+    on_cpu = _programs() if platform == "cpu" else ()  # As their peers are.
+    return [row for topic in (*topics, on_cpu) for row in topic]
 
 
 def at_precision(row, precision):

@@ -12,7 +12,7 @@ from jax._src import xla_bridge
 import kernels_pallas
 from paddlejax import io, nn
 from paddlejax._core.paths import leaves_by_path
-from paddlejax.io._state.state_dict import STORED
+from paddlejax.nn._internal import STORED
 from tests.support import store
 from tests.support.helpers import normal, run_python
 from tests.support.models_and_runs import filled

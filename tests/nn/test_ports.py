@@ -9,10 +9,11 @@ from flax import nnx
 
 from paddlejax import io, nn, optimizer, vision
 from tests.support import store
-from tests.support.helpers import ROOT
+from tests.support.helpers import ROOT, normal
 from tests.support.ports import runs
 
 CENSUS = ROOT.parent / "shared" / "zoo-census.jsonl"
+MANUAL = (ROOT / "docs" / "paddle.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("name", runs.SMALL)
@@ -21,7 +22,7 @@ def test_a_run_from_paddle_carries_on_as_it_does_there(name):
     arguments, *data = runs.SMALL[name]
     model = nnx.eval_shape(lambda: port.Model(*arguments, rngs=nnx.Rngs(0)))
     saved = io.load(store.FOLDER / "ports" / f"{name}.pdparams", keep_name_table=True)
-    io.set_state_dict(model, saved)
+    model.set_state_dict(saved)
     recipe = port.recipe()
     opt = nnx.Optimizer(model, getattr(optimizer, port.OPTIMIZER.lower())(**recipe), wrt=nnx.Param)
     pdopt = io.load(store.FOLDER / "ports" / f"{name}.pdopt")
@@ -36,7 +37,7 @@ def test_a_run_from_paddle_carries_on_as_it_does_there(name):
     steps = range(runs.STEPS, 2 * runs.STEPS)
     losses = [step(model, opt, *runs.batch(name, number, *data)) for number in steps]
     np.testing.assert_allclose(losses, paddle["losses"][runs.STEPS :], rtol=1e-5)
-    reached, keys = io.state_dict(model), [key for key, _ in model.named_parameters()]
+    reached, keys = model.state_dict(), [key for key, _ in model.named_parameters()]
     statistics = [key for key, _ in model.named_buffers()]
     assert keys == [key for key in paddle["order"] if key not in statistics]
     for group in filter(None, (keys, statistics)):
@@ -45,6 +46,16 @@ def test_a_run_from_paddle_carries_on_as_it_does_there(name):
             for state in (reached, paddle["state"], saved)
         )
         assert np.linalg.norm(ours - theirs) < 1e-4 * np.linalg.norm(theirs - start)
+
+
+def test_the_manuals_port_runs():
+    diff = re.search(r"```diff\n(.*?)```", MANUAL, re.DOTALL)[1]
+    ours = [line[1:] for line in diff.splitlines() if not line.startswith("-")]
+    exec("\n".join(ours), port := {})
+    x = normal(2, 4, 3, 3)
+    y = np.zeros((2, 6, 6), int)
+    losses = [port["step"](port["model"], port["opt"], x, y) for _ in range(10)]
+    assert losses[-1] < losses[0] / 2
 
 
 @pytest.mark.skipif(not CENSUS.exists(), reason="needs the census of Paddle's model files")
@@ -59,5 +70,5 @@ def test_the_manual_lists_each_name_of_the_zoos_that_we_lack():
 
     lacking = [set(filter(is_lacking, uses)) for uses in files]
     assert sum(not names for names in lacking) >= 0.97 * len(files)
-    manual = set(re.findall(r"`([\w.]+)`", (ROOT / "docs" / "paddle.md").read_text("utf-8")))
+    manual = set(re.findall(r"`([\w.]+)`", MANUAL))
     assert set().union(*lacking) <= manual

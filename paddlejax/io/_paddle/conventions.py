@@ -3,7 +3,8 @@
 import jax.numpy as jnp
 import numpy as np
 
-NAME_TABLE = "StructuredToParameterName@@"
+from paddlejax.nn._internal import NAME_TABLE as NAME_TABLE
+
 SPLIT_TABLE = "UnpackBigParamInfor@@"
 
 

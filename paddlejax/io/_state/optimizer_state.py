@@ -9,12 +9,13 @@ import optax
 from flax import nnx
 
 from paddlejax import asp
+from paddlejax._core import fitting
 from paddlejax._core.attributes import AttributedState, split_attributes
 from paddlejax._core.checks import check_count, is_integer, listing
 from paddlejax._core.paths import PyTree, leaves_by_path
 from paddlejax._core.state import find_states
 from paddlejax.io._paddle.conventions import NAME_TABLE
-from paddlejax.io._state import fitting, pdopt_reader
+from paddlejax.io._state import pdopt_reader
 from paddlejax.io._state.pdopt_entries import (
     MASK,
     MASTERS,

@@ -9,10 +9,10 @@ import jax
 import numpy as np
 import optax
 
+from paddlejax._core import fitting
 from paddlejax._core.paths import PyTree, leaves_by_path, with_leaves
 from paddlejax.asp import SparsifyState
 from paddlejax.io._paddle.conventions import NAME_TABLE
-from paddlejax.io._state import fitting
 from paddlejax.io._state.pdopt_entries import (
     ENTRIES,
     MASK,

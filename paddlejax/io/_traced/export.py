@@ -13,8 +13,8 @@ from flax import nnx
 
 from paddlejax._core.paths import leaves_by_path, with_leaves
 from paddlejax.io._array_files import is_safetensors, read_safetensors, write_safetensors
-from paddlejax.io._state.state_dict import STORED
 from paddlejax.io._traced import limits, tracing
+from paddlejax.nn._internal import STORED
 
 FORMAT_VERSION = 1
 _METADATA_KEY = "paddlejax_export"

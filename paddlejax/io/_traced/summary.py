@@ -12,9 +12,9 @@ import jax
 from flax import nnx
 
 from paddlejax._core.tables import table
-from paddlejax.io._state.state_dict import STORED
 from paddlejax.io._traced import tracing
 from paddlejax.io._traced.flops import flops_by_scope
+from paddlejax.nn._internal import STORED
 
 _SCOPE = "summarised_layer_"
 
