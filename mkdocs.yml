@@ -19,6 +19,7 @@ nav:
       - pruning.md
       - layers.md
       - models.md
+      - inference.md
       - distributions.md
       - examples.md
       - paddle.md
@@ -35,10 +36,14 @@ nav:
   - Reference:
       - reference/index.md
       - reference/optimizer.md
+      - reference/lr.md
       - reference/asp.md
       - reference/nn.md
       - reference/functional.md
+      - reference/initializer.md
+      - reference/vision.md
       - reference/models.md
+      - reference/inference.md
       - reference/distribution.md
       - reference/io.md
       - reference/text.md
