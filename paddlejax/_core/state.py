@@ -37,8 +37,8 @@ def check_state(state: Any, kind: type) -> None:
 
 
 def find_states(
-    opt_state: PyTree, kind: type[State] | tuple[type[State], ...], maker: str | None = None
-) -> list[State]:
+    opt_state: PyTree, kind: type | tuple[type, ...], maker: str | None = None
+) -> list[Any]:
     """Every state of this type, inside any chain or wrapper. Name its `maker` to require one."""
     nodes = jax.tree.leaves(opt_state, is_leaf=lambda node: isinstance(node, kind))
     states = [node for node in nodes if isinstance(node, kind)]

@@ -17,6 +17,7 @@ from paddlejax.optimizer._ema import EmaState, ema
 from paddlejax.optimizer._lookahead import LookaheadState, lookahead
 from paddlejax.optimizer._master_weights import MasterWeightsState, master_weights
 from paddlejax.optimizer._model_average import ModelAverageState, model_average
+from paddlejax.optimizer._momentum import MomentumState, momentum
 from paddlejax.optimizer._rules.adagrad import (
     AdadeltaState,
     AdagradState,
@@ -34,7 +35,7 @@ from paddlejax.optimizer._rules.adam_variants import (
     nadam,
     radam,
 )
-from paddlejax.optimizer._rules.sgd import MomentumState, SGDState, momentum, sgd
+from paddlejax.optimizer._rules.sgd import SGDState, sgd
 
 __all__ = [
     "AdadeltaState",

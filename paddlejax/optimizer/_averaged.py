@@ -1,6 +1,6 @@
 """Reading the averaged parameters out of an optimizer's state."""
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -33,8 +33,9 @@ def averaged_params(opt_state: optax.OptState, params: PyTree) -> PyTree:
     2.5
     """
     means: dict[str, jax.Array] = {}
-    for state in find_states(opt_state, (ModelAverageState, EmaState), "model_average or ema"):
-        found = (moving_means if isinstance(state, EmaState) else window_means)(state, params)
+    readers: dict[type, Any] = {ModelAverageState: window_means, EmaState: moving_means}
+    for state in find_states(opt_state, tuple(readers), "model_average or ema"):
+        found = readers[type(state)](state, params)
         if twice := sorted(found.keys() & means.keys()):
             raise ValueError(
                 f"More than one model_average or ema tracks {listing(twice)}."

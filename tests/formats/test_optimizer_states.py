@@ -1,5 +1,6 @@
 """The states of the update rules, as their first release wrote them. Never write them again."""
 
+import pickle
 from pathlib import Path
 
 import chex
@@ -58,3 +59,8 @@ def test_each_state_of_version_1_carries_on():
     """The sample holds 7 steps."""
     stored = serialization.from_bytes(start(), SAMPLE.read_bytes())
     chex.assert_trees_all_close(trained(3, stored), trained(10, start()), rtol=1e-4)
+
+
+def test_a_pickled_momentum_state_still_finds_its_class():
+    stored = b"cpaddlejax.optimizer._momentum\nMomentumState\n(I3\nF0.5\ntR."
+    assert repr(pickle.loads(stored)) == "MomentumState(count=3, velocity=0.5)"

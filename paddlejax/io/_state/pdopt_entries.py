@@ -21,7 +21,7 @@ _LONG_AGO = 2.0**24
 
 
 class Steps(NamedTuple):
-    """An entry that stands for the field `steps`. `read` gives None where it no longer can."""
+    """The entry that tells the field `steps`. `read` gives None where it no longer can."""
 
     entry: str
     write: Callable[[Any], float]
@@ -34,7 +34,7 @@ class Entries(NamedTuple):
     Attributes:
         slots: `{entry: field}` for trees like the parameters.
         scalars: `{entry: field}` for numbers that we keep once for all parameters.
-        steps: One more such number.
+        steps: For a rule that counts its own steps.
         is_broadcast: Whether Paddle repeats those in the parameter's shape, and not in `[1]`.
         idle: The slots that Paddle keeps even when their option is off.
     """
@@ -52,11 +52,6 @@ class Entries(NamedTuple):
 def _nadam_steps(entries: Mapping[str, float]) -> float | None:
     power = entries["momentum_decay_pow"]
     return round(math.log(power, _NADAM_BASE)) if power > UNDERFLOW else None
-
-
-def _radam_rho(state: optimizer.RAdamState) -> float:
-    power = float(state.beta2_pow)
-    return float(state.steps) * power / (1 - power) if power < 1 else 1.0
 
 
 def _radam_steps(entries: Mapping[str, float]) -> float:
@@ -92,12 +87,12 @@ OPTIMIZERS: dict[type, Entries] = {
     ),
     optimizer.RAdamState: Entries(
         _same("moment1", "moment2"),
-        _same("beta1_pow", "beta2_pow"),
-        Steps("rho", _radam_rho, _radam_steps),
+        _same("beta1_pow", "beta2_pow", "rho"),
+        Steps("rho", lambda state: float(state.rho), _radam_steps),
         is_broadcast=True,
     ),
 }
-ENTRIES = OPTIMIZERS | {optimizer.LookaheadState: Entries(_same("slow"))}
+ENTRIES: dict[type, Entries] = OPTIMIZERS | {optimizer.LookaheadState: Entries(_same("slow"))}
 
 
 def carried_states(opt_state: PyTree) -> Iterator[Any]:

@@ -175,7 +175,9 @@ def _nadam_step(
 
 
 class RAdamState(NamedTuple):
-    """The state of `radam`. The three scalars are `t`, `beta1**t` and `beta2**t` so far.
+    """The state of `radam`. Its scalars are `t`, the betas' powers, and Paddle's `rho`.
+
+    That is `t * beta2**t / (1 - beta2**t)`, which the rounded power would not give back exactly.
 
     >>> state = radam().init(0.0)
     >>> isinstance(state, RAdamState), float(state.beta1_pow)
@@ -188,6 +190,7 @@ class RAdamState(NamedTuple):
     steps: jax.Array
     beta1_pow: jax.Array
     beta2_pow: jax.Array
+    rho: jax.Array
 
 
 def radam(
@@ -205,9 +208,9 @@ def radam(
 ) -> optax.GradientTransformationExtraArgs:
     """Paddle's `RAdam`. With `m` and `v` as in `adam`, and `top = 2 / (1 - beta2) - 1`:
 
-        rho = top - 2 * t * beta2**t / (1 - beta2**t)
-        r = sqrt((rho - 4) * (rho - 2) * top / ((top - 4) * (top - 2) * rho))
-        scale = r * sqrt(1 - beta2**t) / (sqrt(v) + epsilon) if rho > 5 else 1
+        n = top - 2 * t * beta2**t / (1 - beta2**t)
+        r = sqrt((n - 4) * (n - 2) * top / ((top - 4) * (top - 2) * n))
+        scale = r * sqrt(1 - beta2**t) / (sqrt(v) + epsilon) if n > 5 else 1
         update = -learning_rate * m / (1 - beta1**t) * scale
 
     This is the method of Liu et al. (2020), "On the variance of the adaptive learning rate and
@@ -226,7 +229,7 @@ def radam(
     """
     options = Options(learning_rate, grad_clip, decay_mask, lr_scale, multi_precision, weight_decay)
     constants = checked_betas(beta1, beta2, epsilon)
-    scalars = {"steps": 0, "beta1_pow": 1, "beta2_pow": 1}
+    scalars = {"steps": 0, "beta1_pow": 1, "beta2_pow": 1, "rho": 1}
     rule = Rule("radam", RAdamState, _radam_step, constants, _MOMENTS, scalars, _radam_advance)
     return transformation(rule, options)
 
@@ -234,29 +237,21 @@ def radam(
 def _radam_advance(state: RAdamState, **c: jax.Array) -> tuple[Values, Values]:
     beta2, t = c["beta2"], state.steps + 1
     power1, power2 = state.beta1_pow * c["beta1"], state.beta2_pow * beta2
-    length = _average_length(beta2, t)
-    rho, top = jnp.maximum(length, 5), jnp.maximum((1 + beta2) / (1 - beta2), 5)
-    squared = (rho - 4) * (rho - 2) * top / ((top - 4) * (top - 2) * rho)
-    return {"steps": t, "beta1_pow": power1, "beta2_pow": power2}, c | {
+    h, top = -jnp.log(beta2) / 2, (1 + beta2) / (1 - beta2)
+    rho = -t * beta2**t / jnp.expm1(-2 * t * h)
+    # Early on n is about t, and top - 2 * rho cancels. There, n = t + L(h) - t * L(t * h).
+    length = jnp.where(t * h < 0.1, t + _langevin(h) - t * _langevin(t * h), top - 2 * rho)
+    n, top = jnp.maximum(length, 5), jnp.maximum(top, 5)
+    squared = (n - 4) * (n - 2) * top / ((top - 4) * (top - 2) * n)
+    return {"steps": t, "beta1_pow": power1, "beta2_pow": power2, "rho": rho}, c | {
         "gain": 1 / (1 - power1),
         "rectifier": jnp.where(length > 5, jnp.sqrt(squared * (1 - power2)), 0),
     }
 
 
-def _average_length(beta2: jax.Array, t: jax.Array) -> jax.Array:
-    """RAdam's `rho`. Early on it is about `t`, and its definition subtracts two numbers near `top`.
-
-    There, with `h = -log(beta2) / 2` and the series of Langevin's `L(x) = coth(x) - 1 / x`:
-
-        rho = t + L(h) - t * L(t * h)
-    """
-
-    def langevin(x: jax.Array) -> jax.Array:
-        return x * (1 / 3 - x**2 * (1 / 45 - x**2 * (2 / 945 - x**2 / 4725)))
-
-    h = -jnp.log(beta2) / 2
-    late = (1 + beta2) / (1 - beta2) + 2 * t * beta2**t / jnp.expm1(-2 * t * h)
-    return jnp.where(t * h < 0.1, t + langevin(h) - t * langevin(t * h), late)
+def _langevin(x: jax.Array) -> jax.Array:
+    """The series of Langevin's function `L(x) = coth(x) - 1 / x`, for small `x`."""
+    return x * (1 / 3 - x**2 * (1 / 45 - x**2 * (2 / 945 - x**2 / 4725)))
 
 
 def _radam_step(

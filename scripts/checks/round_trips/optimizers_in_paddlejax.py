@@ -9,10 +9,8 @@ from tests.support import optimizer_runs as runs
 
 
 def main(folder: Path) -> None:
-    for file in sorted((folder / "optimizers").glob("*.pdopt")):
-        case = file.stem
-        if case not in runs.CASES:
-            continue
+    for case in runs.CASES:
+        file = folder / "optimizers" / f"{case}.pdopt"
         tx, scheduler = runs.made(case), runs.scheduler(case)
         loaded = io.load(file.with_suffix(".pdparams"), keep_name_table=True)
         fresh = runs.first_state(tx, case)
