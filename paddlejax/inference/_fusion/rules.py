@@ -20,6 +20,7 @@ from paddlejax.inference._fusion.values import (
     settled,
 )
 from paddlejax.inference._ops import table
+from paddlejax.inference._ops.layers import padding_and_dilation
 from paddlejax.inference._ops.table import Mode, is_known, to_jax
 from paddlejax.inference._program import Op, Program
 from paddlejax.nn._internal import Layout, convolution
@@ -87,8 +88,8 @@ def _convolution(op: Op, operands: Sequence[Any], mode: Mode) -> Layer | None:
     if not (_is_nchw(op) and len(x.shape) == 4 and jnp.issubdtype(weight.dtype, jnp.floating)):
         return None
     algorithm = attributes.get("padding_algorithm", "EXPLICIT")
-    padding = attributes["paddings"] if algorithm == "EXPLICIT" else algorithm
-    dilation = 1 if algorithm == "SAME" else attributes["dilations"]
+    given = attributes["paddings"], attributes["dilations"]
+    padding, dilation = padding_and_dilation(algorithm, *given)
     options = attributes["strides"], padding, dilation, attributes.get("groups", 1)
     layer = Layer(convolution(_CHANNELS_LAST, _image(x).in_order(), weight, None, *options))
     return layer if _is_small(layer.shape) else None
@@ -197,7 +198,7 @@ def _elementwise(op: Op, operands: Sequence[Any], mode: Mode) -> Image | None:
         return x if is_known(x) and x.size == 1 else _image(x).in_order()
 
     (y,) = table.apply(op, jax.tree.map(last, operands), mode)
-    return Image(y)
+    return Image(y) if y.ndim == 4 else None  # Not if the image was only a bound or a factor.
 
 
 def _in_layout(op: Op, operands: Sequence[Any], mode: Mode) -> tuple[Any, ...] | None:

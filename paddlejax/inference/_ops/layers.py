@@ -20,6 +20,11 @@ def layout(data_format: str, rank: int = 2) -> str:
     return f"N{axes}C" if data_format.endswith("C") else f"NC{axes}"
 
 
+def padding_and_dilation(algorithm: str, paddings: Ints, dilations: Ints) -> tuple[Any, Any]:
+    """As `nn.functional` takes them. In Paddle's ops, "SAME" resets the dilation."""
+    return paddings if algorithm == "EXPLICIT" else algorithm, 1 if algorithm == "SAME" else dilations
+
+
 def _convolution(rank: int) -> Callable[..., Tensor]:
     def convolve(
         x: Tensor,
@@ -32,8 +37,7 @@ def _convolution(rank: int) -> Callable[..., Tensor]:
         groups: int = 1,
         data_format: str = "NCHW",
     ) -> Tensor:
-        padding = paddings if padding_algorithm == "EXPLICIT" else padding_algorithm
-        dilation = 1 if padding_algorithm == "SAME" else dilations  # As Paddle does.
+        padding, dilation = padding_and_dilation(padding_algorithm, paddings, dilations)
         options = strides, padding, dilation, groups, layout(data_format, rank)
         return (F.conv2d if rank == 2 else F.conv3d)(x, weight, None, *options)
 
@@ -61,13 +65,14 @@ def _conv_transpose(
     data_format: str = "NCHW",
 ) -> Tensor:
     size = size or output_size
+    padding, dilation = padding_and_dilation(padding_algorithm, paddings, dilations)
     return (F.conv2d_transpose if x.ndim == 4 else F.conv3d_transpose)(
         x,
         weight,
         stride=strides,
-        padding=paddings if padding_algorithm == "EXPLICIT" else padding_algorithm,
+        padding=padding,
         output_padding=0 if size else output_padding or 0,
-        dilation=1 if padding_algorithm == "SAME" else dilations,
+        dilation=dilation,
         groups=groups,
         output_size=size or None,
         data_format=layout(data_format, x.ndim - 2),
