@@ -54,16 +54,30 @@ def _while(interpreter: _Interpreter, op: Op, operands: list[Any], outer: Any) -
         changed = dict(zip(changing, state, strict=True))
         return [changed.get(i, carry) for i, carry in enumerate(carries)]
 
+    def run_body(number: Any, state: list[Any]) -> tuple[Any, list[Any]]:
+        going, *new = interpreter.inside(number, steps).run_block(body, with_state(state), outer)
+        return jax.tree.map(to_jax, (_truth(going), [new[i] for i in changing]))
+
     def step(loop: Any) -> Any:
         _, number, state = loop
-        going, *new = interpreter.inside(number, steps).run_block(body, with_state(state), outer)
-        return to_jax(_truth(going)), number + 1, _like([new[i] for i in changing], state)
+        going, new = run_body(number, state)
+        return going, number + 1, _like(new, state)
 
-    start = to_jax(_truth(condition)), 0, jax.tree.map(to_jax, [carries[i] for i in changing])
+    def start() -> Any:
+        """Paddle starts a variable that is local to the loop from a placeholder of any shape."""
+        state = jax.tree.map(to_jax, [carries[i] for i in changing])
+        read = {*body.results, *(value for op in body.ops for value in reads(op))}
+        if unread := [n for n, i in enumerate(changing) if body.arguments[i] not in read]:
+            _, later = jax.eval_shape(run_body, 0, state)
+            for n in unread:
+                if jax.tree.map(_type, later[n]) != jax.tree.map(_type, state[n]):
+                    state[n] = jax.tree.map(jnp.zeros_like, later[n])
+        return to_jax(_truth(condition)), 0, state
+
     if counted is None:
-        return with_state(jax.lax.while_loop(lambda loop: loop[0], step, start)[2])
+        return with_state(jax.lax.while_loop(lambda loop: loop[0], step, start())[2])
     try:
-        end, _ = jax.lax.scan(lambda loop, _: (step(loop), None), start, length=steps)
+        end, _ = jax.lax.scan(lambda loop, _: (step(loop), None), start(), length=steps)
     except DependsOnData as error:
         if steps * sum(1 for _ in walk(body.ops)) > MOST_UNROLLED_OPS:
             raise ValueError(
@@ -81,11 +95,15 @@ def _truth(condition: Any) -> Any:
     return condition.reshape(()).astype(bool)
 
 
+def _type(x: Any) -> tuple[Any, Any]:
+    return x.shape, x.dtype
+
+
 def _like(new: Any, old: Any) -> Any:
     """`new` in the types of `old`, whose shapes it must have."""
     if jax.tree.map(jnp.shape, new) != jax.tree.map(jnp.shape, old):
         raise DependsOnData("A loop's values change shape, so its steps must be known.")
-    return jax.tree.map(lambda x, was: to_jax(x).astype(was.dtype), new, old)
+    return jax.tree.map(lambda x, was: x.astype(was.dtype), new, old)
 
 
 def _count(

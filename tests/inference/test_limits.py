@@ -12,7 +12,7 @@ from paddlejax.inference import Model
 from paddlejax.inference._ops.table import TABLE
 from paddlejax.inference._program import Value, values_in
 from tests.support.helpers import normal
-from tests.support.recorded_programs import Sketch, inputs, load
+from tests.support.recorded_programs import FORMATS, Sketch, inputs, load
 
 X = Value("x")
 FLOAT = np.dtype(np.float32)
@@ -179,6 +179,11 @@ def test_a_counted_loop_is_one_scan():
     )
     program = str(jax.make_jaxpr(model)(normal(2, 3)))
     assert (program.count("tanh"), program.count("length=500"), program.count("= exp")) == (1, 1, 0)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_paddles_placeholders_do_not_make_a_loop_unroll(kind):
+    assert "length=40" in str(jax.make_jaxpr(load("decoder", kind))(normal(2, 40, 4)))
 
 
 def test_counted_loops_have_limits():

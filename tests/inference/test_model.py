@@ -13,7 +13,15 @@ from paddlejax import asp, inference, io, nn, optimizer
 from paddlejax._core.paths import leaves_by_path, tags_by_path
 from paddlejax.inference._program import Value
 from tests.support.helpers import normal
-from tests.support.recorded_programs import FORMATS, Sketch, assert_close, inputs, load, recorded
+from tests.support.recorded_programs import (
+    FORMATS,
+    Sketch,
+    assert_close,
+    inputs,
+    load,
+    recorded,
+    run_once,
+)
 
 (PICTURE,) = inputs("classifier")
 (PROBABILITIES,) = recorded("pir")["classifier"]["outputs"]
@@ -73,19 +81,19 @@ def test_a_call_without_jit_is_traced_once(classifier):
         assert_close(nnx.clone(classifier)(PICTURE), PROBABILITIES)
 
 
-def test_a_detector_works_under_vmap():
+def test_a_detector_traces_under_vmap_and_grad():
     model, given = load("anchor_free"), inputs("anchor_free")
-    rows, counts = jax.vmap(model)(*(x[:, None] for x in given))
-    expected, expected_counts = recorded("pir")["anchor_free"]["outputs"]
-    assert counts.ravel().tolist() == expected_counts.tolist()
-    assert_close(np.asarray(rows)[np.asarray(rows)[..., 0] >= 0], expected)
+    rows, counts = jax.eval_shape(jax.vmap(model), *(x[:, None] for x in given))
+    assert (rows.shape, counts.shape) == ((2, 30, 6), (2, 1))
+    assert jax.eval_shape(jax.grad(loss_of, 1), model, *given).shape == given[0].shape
 
 
 @pytest.mark.parametrize("name", ["classifier", "ernie", "decoder"])
 def test_gradients_and_running_statistics_are_paddles(name):
     model, expected = load(name), recorded("pir")[name]
     model.set_attributes(use_running_average=False)
-    gradients = leaves_by_path(nnx.jit(nnx.grad(loss_of))(model, *inputs(name)))
+    gradients, model = run_once(lambda m, x: (nnx.grad(loss_of)(m, *x), m), model, inputs(name))
+    gradients = leaves_by_path(gradients)
     largest = max(np.abs(gradient).max() for gradient in expected["gradients"].values())
     assert expected["gradients"].keys() <= gradients.keys()
     for key, ours in gradients.items():

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from paddlejax.inference._ops.table import TABLE
 from paddlejax.inference._program import Value, walk
-from tests.support.recorded_programs import FORMATS, Sketch, assert_close, load, recorded
+from tests.support.recorded_programs import FORMATS, Sketch, assert_close, load, recorded, run_once
 
 PROGRAMS = [(name, kind) for name in recorded("pir") for kind in FORMATS]
 DETECTORS = ("anchor_free", "yolo_v3")
@@ -19,7 +19,9 @@ DETECTORS = ("anchor_free", "yolo_v3")
 @pytest.mark.parametrize(("name", "kind"), PROGRAMS)
 def test_a_program_gives_what_paddle_does(name, kind):
     case = recorded(kind)[name]
-    outputs = jax.tree.leaves(load(name, kind)(**case["inputs"]))
+    outputs = jax.tree.leaves(
+        run_once(lambda model, x: model(**x), load(name, kind), case["inputs"])
+    )
     labels = case["labels"] or itertools.repeat("padded" if name in DETECTORS else name)
     assert len(outputs) == len(case["outputs"])
     wrong = []
@@ -102,7 +104,7 @@ def test_suppression_is_the_greedy_one_even_with_tied_scores(suppress, seed):
     random = np.random.default_rng(seed)
     corners = random.uniform(0, random.uniform(1, 9), (2, 10, 2))
     boxes = np.concatenate([corners, corners + random.uniform(1, 4, corners.shape)], -1)
-    scores = (random.integers(0, 8, (2, 4, 10)) / 8).astype(np.float32)
+    scores = (random.integers(0, random.integers(1, 9, (2, 1, 1)), (2, 4, 10)) / 8).astype("f4")
     expected, counts = [], []
     for image in range(2):
         kept = []

@@ -31,6 +31,12 @@ def inputs(name):
     return tuple(recorded("pir")[name]["inputs"].values())
 
 
+def run_once(function, *arguments):
+    """Compiled with no optimisation of the machine code, which would take most of the time."""
+    options = {"xla_backend_optimization_level": 0}
+    return jax.jit(function, compiler_options=options)(*arguments)
+
+
 def assert_close(ours, theirs, share=1e-5, label=""):
     """Within a share of the largest finite value."""
     assert np.shape(ours) == theirs.shape, label

@@ -22,7 +22,10 @@ def layout(data_format: str, rank: int = 2) -> str:
 
 def padding_and_dilation(algorithm: str, paddings: Ints, dilations: Ints) -> tuple[Any, Any]:
     """As `nn.functional` takes them. In Paddle's ops, "SAME" resets the dilation."""
-    return paddings if algorithm == "EXPLICIT" else algorithm, 1 if algorithm == "SAME" else dilations
+    return (
+        paddings if algorithm == "EXPLICIT" else algorithm,
+        1 if algorithm == "SAME" else dilations,
+    )
 
 
 def _convolution(rank: int) -> Callable[..., Tensor]:

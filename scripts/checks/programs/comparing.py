@@ -25,7 +25,7 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
 def gradient_errors(model: Any, inputs: dict[str, Any], theirs: Any) -> dict[str, float]:
     """All gradients together in float32, and the worst one alone with our side in float64.
 
-    A scalar's gradient is a sum that may nearly cancel, which leaves mostly the two sides' rounding.
+    A scalar's gradient is a sum that may nearly cancel, which leaves mostly rounding error.
     """
 
     def gradients(dtype: str) -> dict[str, np.ndarray]:
