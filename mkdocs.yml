@@ -16,6 +16,7 @@ nav:
   - index.md
   - Guides:
       - transforms.md
+      - optimizers.md
       - pruning.md
       - layers.md
       - models.md

@@ -20,10 +20,11 @@ import jax.numpy as jnp
 
 from tests.support.program_files import PUBLISHED, unpack_recorded
 from tests.support.program_fuzzing import fuzz
+from tests.support.recorded_programs import FORMATS, recorded
 
 SECONDS_A_CASE = 10
 BYTES = 1 << 30
-MAX_SAMPLE_BYTES = 60_000
+MAX_SAMPLE_BYTES = 130_000
 
 
 class TooSlow(BaseException):
@@ -42,6 +43,18 @@ def cap_memory() -> None:
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 
 
+def sample_programs(folder: Path) -> list[Path]:
+    """The small models of the tests, and the shared ones if they are there."""
+    unpack_recorded(folder)
+    for kind in FORMATS:
+        for name, record in recorded(kind).items():
+            for file, content in record["files"].items():
+                content.tofile(folder / f"ops_{name}_{kind}{Path(file).suffix}")
+    files = [*sorted(folder.iterdir()), *sorted(PUBLISHED.parent.glob("exported/*/*"))]
+    programs = (file for file in files if file.suffix in (".json", ".pdmodel"))
+    return [file for file in programs if file.stat().st_size < MAX_SAMPLE_BYTES]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=180, help="of CPU time in all")
@@ -51,36 +64,27 @@ def main() -> None:
     cap_memory()
     signal.signal(signal.SIGPROF, too_slow)
     outcomes: collections.Counter[str] = collections.Counter()
-    failures: set[str] = set()
     with tempfile.TemporaryDirectory() as samples, tempfile.TemporaryDirectory() as folder:
-        unpack_recorded(Path(samples))
-        files = [*sorted(Path(samples).iterdir()), *sorted(PUBLISHED.parent.glob("exported/*/*"))]
-        programs = [file for file in files if file.suffix in (".json", ".pdmodel")]
-        programs = [file for file in programs if file.stat().st_size < MAX_SAMPLE_BYTES]
+        programs = sample_programs(Path(samples))
         end = time.process_time() + options.seconds
         for seed in itertools.count(options.first_seed):
             if time.process_time() > end:
                 break
-            program = programs[seed % len(programs)]
+            program, trace = programs[seed % len(programs)], seed // len(programs) % 5 == 0
             signal.setitimer(signal.ITIMER_PROF, SECONDS_A_CASE)
             try:
-                outcomes[fuzz(program, Path(folder), seed, trace=seed % 7 == 0)] += 1
+                outcomes[fuzz(program, Path(folder), seed, trace)] += 1
             except KeyboardInterrupt:
                 break
             except (Exception, TooSlow) as error:
                 outcomes["failed"] += 1
-                place = traceback.extract_tb(error.__traceback__)[-1]
-                if (
-                    kind := f"{type(error).__name__} at {place.name}:{place.lineno}"
-                ) not in failures:
-                    failures.add(kind)
-                    print(f"Seed {seed}, {program.parent.name}/{program.name}:", file=sys.stderr)
-                    traceback.print_exception(error, limit=-3)
+                print(f"Seed {seed}, {program.parent.name}/{program.name}:", file=sys.stderr)
+                traceback.print_exception(error, limit=-3)
         signal.setitimer(signal.ITIMER_PROF, 0)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
     print(f"{outcomes.total():,} cases from {len(programs)} models: {dict(outcomes)}.")
     print(f"They took {time.process_time():.0f} s of CPU time, and at most {peak} MiB.")
-    sys.exit(bool(failures))
+    sys.exit(outcomes["failed"] > 0)
 
 
 if __name__ == "__main__":

@@ -158,6 +158,12 @@ def _transforms():
     yield Row(title, "transforms.momentum", (1,), (*peers, "paddle"), 1e-3, bytes=20 * weights)
     title = "Momentum, masks and average, the same"
     yield Row(title, "transforms.chained", (1,), peers, 1e-3, bytes=29 * weights)
+    for clipped, title in (
+        (False, "AdamW, the same"),
+        (True, "AdamW with a global clip, the same"),
+    ):
+        moved = (28 + 4 * clipped) * weights
+        yield Row(title, "transforms.adamw", (1, clipped), (*peers, "paddle"), 1e-3, bytes=moved)
     for axis, way in ((-2, "down columns"), (-1, "along rows")):
         title, arguments = f"2:4 mask {way}, 4096 x 4096", (4096, 4096, axis)
         yield Row(title, "transforms.mask", arguments, ("torch",), 1e-7, bytes=5 * 4096**2)

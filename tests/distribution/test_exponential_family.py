@@ -1,3 +1,5 @@
+import json
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -5,11 +7,16 @@ import pytest
 
 from paddlejax import distribution as D
 from tests.distribution.catalog import CATALOG
+from tests.support import natural_families
+from tests.support.accuracy import scoring
 from tests.support.compiling import quick_jit
+from tests.support.helpers import ROOT
 
 FAMILIES = (
     "Bernoulli Beta Categorical Chi2 Dirichlet Exponential Gamma Geometric LogNormal Normal Poisson"
 )
+
+_kl = quick_jit(D.bregman_kl)
 
 
 class UnitNormal(D.ExponentialFamily):
@@ -50,7 +57,52 @@ def test_the_bregman_forms_equal_the_closed_forms(name):
     q = jax.tree.map(lambda leaf: np.asarray(leaf)[::-1] * 0.99, p)
     np.testing.assert_allclose(quick_jit(D.bregman_entropy)(p), p.entropy(), 1e-4, 1e-5)
     for other in [q, jax.tree.map(lambda leaf: leaf[::-1], q)]:
-        np.testing.assert_allclose(jax.jit(D.bregman_kl)(p, other), p.kl_divergence(other), 2e-4)
+        np.testing.assert_allclose(_kl(p, other), p.kl_divergence(other), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "p", "q"),
+    [
+        ("Normal", {"loc": 4710.3, "scale": 1.04}, {"loc": 4710.301, "scale": 1.0401}),
+        ("Gamma", {"concentration": 3e6, "rate": 128}, {"concentration": 1e6, "rate": 42.7}),
+        ("Poisson", {"rate": 1e5}, {"rate": 1e5 + 3}),
+        ("Geometric", {"probs": 4e-7}, {"probs": 2e-7}),
+        ("Categorical", {"logits": [4e4, 40001, 39999]}, {"logits": [3, -9, 20]}),
+    ],
+)
+def test_pairs_whose_terms_cancel_entirely_in_float32(name, p, q):
+    p, q = ({name: np.float32(x) for name, x in side.items()} for side in (p, q))
+    actual = _kl(*(getattr(natural_families, name)(**side) for side in (p, q)))
+    np.testing.assert_allclose(
+        actual, D.kl_divergence(*(getattr(D, name)(**s) for s in (p, q))), 1e-4
+    )
+
+
+def test_a_users_families_pass_the_shared_cases():
+    path = ROOT.parent / "shared" / "distribution-cases.jsonl"
+    if not path.exists():
+        pytest.skip("the shared cases are absent")
+    passed = []
+    for case in map(json.loads, path.read_text().splitlines()):
+        if case["op"] == "kl" and (cls := getattr(natural_families, case["family"], None)):
+            value = _kl(*(cls(**side) for side in scoring.split(scoring.inputs(case))))
+            assert not value < 0
+            passed.append(scoring.value_error(case, value, 1e-4) <= 1)
+    assert len(passed) == 110
+    assert sum(passed) >= 106
+
+
+def test_natural_parameters_in_numpy_still_serve_outside_jit():
+    class Waiting(D.ExponentialFamily):
+        def __init__(self, scale):
+            self.scale = scale
+
+        natural_parameters = property(lambda self: (np.negative(1 / self.scale),))
+
+        def log_normalizer(self, eta):
+            return -jnp.log(-eta)
+
+    assert Waiting(2.0).entropy() == pytest.approx(1 + np.log(2))
 
 
 def test_vector_events_and_batches():

@@ -76,10 +76,22 @@ def test_the_most_specific_pair_wins():
     assert [kl(Child(), Base()), kl(Base(), Child()), Child().kl_divergence(Child())] == [0, 1, 2]
 
 
-@pytest.mark.parametrize("q", ["Laplace", "Gamma", "LogNormal"])
-def test_an_unknown_pair_names_both_and_the_remedy(q):
-    with pytest.raises(NotImplementedError, match=rf"Normal to {q}.*@register_kl\(Normal, {q}\)"):
-        kl(D.Normal(0, 1), getattr(D, q)(1, 1))
+@pytest.mark.parametrize(("p", "q"), [("Normal", "Cauchy"), ("Gamma", "LogNormal")])
+def test_an_unknown_pair_names_both_and_the_remedy(p, q):
+    with pytest.raises(NotImplementedError, match=rf"{p} to {q}.*@register_kl\({p}, {q}\)"):
+        kl(getattr(D, p)(1, 1), getattr(D, q)(1, 1))
+
+
+def test_the_estimate_in_the_message_runs():
+    names = {"p": D.Normal([0, 1], 1), "q": D.Cauchy(0, 1), "key": jax.random.key(0)}
+    with pytest.raises(NotImplementedError, match="Monte Carlo") as caught:
+        kl(names["p"], names["q"])
+    lines = [line.strip() for line in str(caught.value).splitlines() if line.startswith(" ")]
+    exec("\n".join(lines), names)
+    expected = [
+        -stats.norm(loc).expect(stats.cauchy.logpdf) - stats.norm.entropy() for loc in (0, 1)
+    ]
+    np.testing.assert_allclose(names["kl"], expected, atol=0.03)
 
 
 def test_transformed_pairs_need_the_same_one_to_one_map():

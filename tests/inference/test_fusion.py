@@ -140,6 +140,14 @@ def test_an_image_serves_outputs_loops_and_other_readers(monkeypatch):
     assert_changes_nothing(network, (*outputs, cropped), True, monkeypatch)
 
 
+def test_a_one_pixel_image_serves_as_a_factor():
+    network = Network()
+    sketch, weight = network.sketch, network.weight(1, WIDTH, 6, 6)
+    y = sketch.scale(2.0, sketch.conv2d(network.input, weight, **UNIT))
+    expected = 2 * (PICTURES[0] * network.weights[weight]).sum()
+    assert_close(network.model(y)(PICTURES[:1]), np.asarray(expected))
+
+
 @pytest.fixture(scope="module")
 def detector():
     network = Network()

@@ -121,11 +121,19 @@ def test_all_that_a_legacy_program_needs_in_vain_is_in_one_message(tmp_path):
         legacy_op("scale", {"X": "c", "BiasTensor": "x"}, {"Out": "d"}, scale=2.0),
         legacy_op("elementwise_add", {"X": "d", "Y": "x"}, {"Out": "e"}, Scale_out=0.5),
         legacy_op("dropout", {"X": "e"}, {"Out": "f", "Mask": "g"}, dropout_prob=0.5),
-        legacy_op("elementwise_mul", {"X": "f", "Y": "g"}, {"Out": "y"}),
+        legacy_op("elementwise_mul", {"X": "f", "Y": "g"}, {"Out": "h y"}),
     ]
     with pytest.raises(ValueError, match="cannot run") as refusal:
         load(tmp_path, "model.pdmodel", legacy_program(ops))
-    for cause in ("yolo_loss", "'gelu'", "offset=2.0", "BiasTensor", "Scale_out=0.5", "Mask"):
+    for cause in (
+        "yolo_loss",
+        "'gelu'",
+        "offset=2.0",
+        "BiasTensor",
+        "Scale_out=0.5",
+        "Mask",
+        "several",
+    ):
         assert cause in str(refusal.value)
     assert "mkldnn" not in str(refusal.value)
 

@@ -65,6 +65,10 @@ def _propose(results: int, u: Split, v: Split, a: Array) -> tuple[tuple[Array, .
     return (body, log_shrink, log_share)[:results], (y <= -1) | (slack < 0)
 
 
+def _slope(a: Array, body: Array, log_shrink: Array) -> Array:
+    return gamma_implicit_gradient(a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
+
+
 @_gamma.defjvp
 def _gamma_jvp(
     shape: Shape, results: int, primals: tuple[Array, Array], tangents: tuple[Array, Array]
@@ -75,6 +79,6 @@ def _gamma_jvp(
     """
     (key, a), change = primals, tangents[1]
     body, log_shrink, *_ = draws = _gamma(shape, results, key, a)
-    slope = flat(gamma_implicit_gradient, a, body * jnp.exp(log_shrink), jnp.log(body) + log_shrink)
+    slope = flat(_slope, a, body, log_shrink)
     changes = jnp.zeros_like(body), clip_finite(slope) * change, clip_finite(slope - 1 / a) * change
     return draws, changes[:results]

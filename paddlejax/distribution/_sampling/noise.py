@@ -2,11 +2,11 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from paddlejax.distribution._arguments import Shape
+from paddlejax.distribution._sampling import threefry
 from paddlejax.distribution._special.split import Split
 
 
@@ -19,13 +19,13 @@ def uniform(key: Array, shape: Shape, dtype: jnp.dtype) -> Split:
     would occur once in eight million draws.
     """
     width = jnp.finfo(dtype).bits
-    bits = jax.random.bits(key, (math.prod(shape),), f"uint{width}").reshape(shape)
+    bits = threefry.bits(key, math.prod(shape), width).reshape(shape)
     lesser = ((bits >> 1).astype(f"int{width}").astype(dtype) + 0.5) * 2.0**-width
     return Split.of(lesser).flipped(bits & 1 == 1)
 
 
 def normal(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:
-    return jax.random.normal(key, (math.prod(shape),), dtype).reshape(shape)
+    return threefry.normal(key, math.prod(shape), dtype).reshape(shape)
 
 
 def exponential(key: Array, shape: Shape, dtype: jnp.dtype) -> Array:

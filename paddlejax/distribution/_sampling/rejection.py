@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from paddlejax.distribution._arguments import Shape
-from paddlejax.distribution._sampling import noise
+from paddlejax.distribution._sampling import noise, threefry
 from paddlejax.distribution._special.exact import Point
 from paddlejax.distribution._special.split import Split
 
@@ -50,7 +50,7 @@ def rejection_sample(
 
     def attempt(state: _State) -> _State:
         count, index, draws = state
-        both = noise.uniform(jax.random.fold_in(key, count), (2, lanes), dtype)
+        both = noise.uniform(threefry.fold_in(key, count), (2, lanes), dtype)
         u, v = (Split(*(part[row] for part in both)) for row in range(2))
         candidates, rejected = propose(
             u, v, *(x.at[index].get(mode="clip", wrap_negative_indices=False) for x in columns)
@@ -63,8 +63,12 @@ def rejection_sample(
         )
         return count + 1, jnp.where(rejected | (index >= size), index, index + lanes), draws
 
+    def unfinished(state: _State) -> Array:
+        # A CPU compiles the maximum of floats as one kernel, and `any` as a tree of them.
+        return (state[1] < size).astype(jnp.float32).max() > 0
+
     # Made like a parameter, the carry varies as that does under `shard_map`.
     first = jnp.arange(lanes) + jnp.zeros_like(columns[0], int, shape=lanes)
     start = jnp.uint32(0), first, (jnp.zeros_like(columns[0]),) * results
-    draws = lax.while_loop(lambda state: (state[1] < size).any(), attempt, start)[2]
+    draws = lax.while_loop(unfinished, attempt, start)[2]
     return tuple(draw.reshape(shape) for draw in draws)

@@ -81,11 +81,17 @@ def gamma_implicit_gradient(a: Array, x: Array, log_x: Array) -> Array:
     small = x <= 1
     remainder = digamma_remainder(jnp.where(small, a + 1, a))
     near, score = jnp.where(small, x, 0), log_x - jnp.log1p(a) - remainder
-    term, plain, weighted = jnp.ones_like(near), divide(1.0, a), jnp.zeros_like(near)
-    for n in range(1, by_precision(x, *_GAMMA_TERMS) + 1):
-        term *= near * (-1 / n)
-        plain, weighted = plain + term / (a + n), weighted + term * n / (a + n) ** 2
-    series = -score * plain - divide(weighted, a)
+    inverse = divide(1.0, a)
+
+    def add_term(state: tuple[Array, Array], n: Array) -> tuple[tuple[Array, Array], None]:
+        term, reciprocal = state[0] * near * n[1], 1 / (a + n[0])
+        return (term, state[1] - term * reciprocal * (score + n[0] * reciprocal * inverse)), None
+
+    # Unrolled by `scan`, a loop is traced only once.
+    steps = jnp.array([(n, -1 / n) for n in range(1, by_precision(x, *_GAMMA_TERMS) + 1)], x.dtype)
+    (_, series), _ = lax.scan(
+        add_term, (jnp.ones_like(score), -score * inverse), steps, unroll=True
+    )
 
     a, x = jnp.where(small, 2, a), jnp.where(small, 2, x)
     centred = log_ratio(x, a, x - a) - remainder
@@ -96,7 +102,7 @@ def gamma_implicit_gradient(a: Array, x: Array, log_x: Array) -> Array:
         return total + rule[1] * (centred + t) * jnp.exp(-fall(t)), None
 
     rule = jnp.asarray(gauss_legendre(by_precision(x, 12, 48)), x.dtype)
-    integral, _ = lax.scan(add, jnp.zeros_like(centred), rule, unroll=2)
+    integral, _ = lax.scan(add, jnp.zeros_like(centred), rule, unroll=True)
     return jnp.where(small, series * jnp.exp(near), integral * end)
 
 

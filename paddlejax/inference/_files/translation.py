@@ -130,6 +130,8 @@ class LegacyOp:
         assigned: dict[str, Value] = {}
         for slot in out.split():
             variables = self._description.outputs.get(slot.removesuffix("*"), ())
+            if len(variables) > 1 and not slot.endswith("*"):
+                raise Unsupported(f"several tensors as {slot}")
             values = tuple(map(self._new_value, [name] if slot == "-" else variables))
             assigned.update(zip(variables, values, strict=False))
             results.append(values if slot.endswith("*") else values[0] if values else None)

@@ -97,7 +97,7 @@ def evaluate(build, kl, op, arrays):
 def moments(draws, family):
     """What two libraries' draws must share, but for chance."""
     draws = np.asarray(draws, np.float64)
-    if family in ("HalfCauchy", "InverseGamma"):  # Their own moments are infinite.
+    if family in ("HalfCauchy", "InverseGamma", "Weibull"):  # Heavy tails never settle.
         draws = np.log1p(draws)
     return [np.abs(draws).mean(), draws.std()]
 

@@ -6,7 +6,6 @@ from scripts.benchmarks.inputs import fingerprint
 from scripts.benchmarks.torch_setup import to_numpy
 from scripts.benchmarks.workloads.distributions import inputs
 
-
 torch.distributions.Distribution.set_default_validate_args(False)
 
 
