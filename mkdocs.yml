@@ -51,6 +51,7 @@ nav:
       - reference/distributed.md
       - reference/kernels_pallas.md
   - Project:
+      - changelog.md
       - contributing.md
       - device.md
 

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from paddlejax.io import load, save
     from paddlejax.nn import ParamAttr
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {"load": "io", "save": "io", "ParamAttr": "nn"}
 __all__ = [
     "ParamAttr",

@@ -128,12 +128,16 @@ def bregman_kl(p: ExponentialFamily, q: ExponentialFamily) -> Array:
     origin, target = jax.tree.map(_below_infinity, (start, end))
     reached = jax.tree.map(lambda a, b: jnp.where(a == -jnp.inf, a, b), origin, target)
     at_origin, at_target = p.log_normalizer(*origin), p.log_normalizer(*target)
-    at_reached = p.log_normalizer(*reached)
     kl = _divergence(p.log_normalizer, (origin, reached), errors)
-    kl += jnp.where(at_target == at_reached, 0, at_target - at_reached)
 
-    ruled_out = jax.tree.map(lambda a, b: (jnp.isinf(b) & (a != b)).astype(a.dtype), start, end)
-    kl = jnp.where(abs(jax.jvp(p.log_normalizer, origin, ruled_out)[1]) > 0, jnp.inf, kl)
+    def has_mass(point: Point, chosen: Callable[[Array, Array], Array]) -> Array:
+        step = jax.tree.map(lambda a, b: (chosen(a, b) & (a != b)).astype(a.dtype), start, end)
+        return abs(jax.jvp(p.log_normalizer, point, step)[1]) > 0
+
+    # Not by comparing the two levels, which the compiler may round differently at one point.
+    beyond = has_mass(target, lambda a, b: a == -jnp.inf)
+    kl += jnp.where(beyond, at_target - p.log_normalizer(*reached), 0)
+    kl = jnp.where(has_mass(origin, lambda a, b: jnp.isinf(b)), jnp.inf, kl)
     valid = p._is_valid() & q._is_valid()
     for point, ours in [(origin, at_origin), (target, at_target)]:
         theirs = q.log_normalizer(*point)

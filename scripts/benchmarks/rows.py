@@ -269,6 +269,13 @@ def _fused(platform):
     yield each._replace(title=title, workload="fused.mean_linear_cross_entropy")
 
 
+def _draws(family: str, size: int, event: list[int], peer: str) -> Row:
+    title = f"{family}, {'1M' if size == 10**6 else f'{size // 1000}k'} draws"
+    title += f" of {event[0]}" if event else ""
+    arguments, moved = (size, family, event, False), 12 * size * math.prod(event)
+    return Row(title, "distributions.draws", arguments, (peer,), 0.02, bytes=moved)
+
+
 def _distributions():
     everyone, million = ("torch", "paddle", "distrax", "plain JAX"), 1_000_000
     for title, arguments, lacking, values in (
@@ -281,6 +288,14 @@ def _distributions():
         # Draws agree in their moments, but for chance.
         peers = tuple(peer for peer in everyone if peer != lacking)
         yield Row(title, "distributions.draws", arguments, peers, 0.02, bytes=4 * values)
+    for family in "HalfNormal HalfCauchy InverseGamma Weibull VonMises NegativeBinomial".split():
+        yield _draws(family, million, [], "torch")
+    yield _draws("RelaxedBernoulli", million, [], "torch")
+    yield _draws("TruncatedNormal", million, [], "plain JAX")
+    for family in "OneHotCategorical RelaxedOneHotCategorical MultivariateNormalDiag".split():
+        yield _draws(family, 100_000, [10], "torch")
+    yield _draws("MixtureSameFamily", 100_000, [10], "torch")
+    yield _draws("LowRankMultivariateNormal", 10_000, [32], "torch")
     for title, arguments, values in (
         ("Normal KL, 1M", (million, "Normal", "kl", []), 5e6),
         ("Categorical KL, 1000 x 1000", (1000, "Categorical", "kl", [1000]), 2e6),

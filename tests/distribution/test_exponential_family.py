@@ -65,6 +65,11 @@ def test_the_bregman_forms_equal_the_closed_forms(name):
     [
         ("Normal", {"loc": 4710.3, "scale": 1.04}, {"loc": 4710.301, "scale": 1.0401}),
         ("Gamma", {"concentration": 3e6, "rate": 128}, {"concentration": 1e6, "rate": 42.7}),
+        (
+            "Gamma",
+            {"concentration": 5.7813296, "rate": 13.6978},
+            {"concentration": 5.7727547, "rate": 13.71101},
+        ),
         ("Poisson", {"rate": 1e5}, {"rate": 1e5 + 3}),
         ("Geometric", {"probs": 4e-7}, {"probs": 2e-7}),
         ("Categorical", {"logits": [4e4, 40001, 39999]}, {"logits": [3, -9, 20]}),
