@@ -1,6 +1,6 @@
 """Batch normalisation."""
 
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import jax
 import jax.numpy as jnp
@@ -324,7 +324,7 @@ class SyncBatchNorm(BatchNormBase):
         for _, norm in nnx.iter_modules(layer):
             if type(norm) in ours and getattr(norm, "act", None) is None:
                 object.__setattr__(norm, "__class__", cls)
-                norm.axis_name = None
+                cast(SyncBatchNorm, norm).axis_name = None
         return layer
 
     def _normalized(

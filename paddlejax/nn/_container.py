@@ -17,6 +17,8 @@ _Entry: TypeAlias = tuple[str | None, _Step]  # With no name, a layer goes by it
 class LayerList(nnx.List, Layer):
     """A list of layers. Their keys start with their position, as in `0.weight`.
 
+    None keeps a position free.
+
     >>> from paddlejax import nn
     >>> layers = LayerList([nn.ReLU()])
     >>> len(layers.append(nn.Tanh()))
@@ -70,6 +72,9 @@ class LayerList(nnx.List, Layer):
             self._hold([*self._entries(), (name, step)])
         return sublayer
 
+    def _is_gap(self, layer: Any) -> bool:
+        return layer is None
+
     def _position(self, index: Any) -> int:
         if not isinstance(index, str):
             return operator.index(index)
@@ -87,10 +92,10 @@ class LayerList(nnx.List, Layer):
         """Set what changes anew, because `nnx.List` leaves a deleted layer's arrays behind."""
         names = tuple(str(i) if name is None else name for i, (name, _) in enumerate(entries))
         wanted = {name: layer for name, (_, layer) in zip(names, entries, strict=True)}
-        kept = {name for name in self._names if wanted.get(name) is getattr(self, name)}
+        kept = {n for n in self._names if n in wanted and wanted[n] is getattr(self, n)}
         held, seen = set(self._names), set()
         for position, (name, (_, layer)) in enumerate(zip(names, entries, strict=True)):
-            if not callable(layer) and not isinstance(layer, nnx.Module):
+            if not (callable(layer) or isinstance(layer, nnx.Module) or self._is_gap(layer)):
                 kind = type(self).__name__
                 raise TypeError(f"{kind} takes layers, but argument {position} is {layer!r}.")
             taken = name in seen or (name not in held and is_reserved(self, name))
@@ -140,6 +145,9 @@ class Sequential(LayerList):
 
     def forward(self, x: Any) -> Any:
         return in_turn(list(self), x)
+
+    def _is_gap(self, layer: Any) -> bool:
+        return False
 
 
 def is_reserved(container: Layer, name: str) -> bool:

@@ -44,6 +44,8 @@ class Dropout(Layer):
         rngs: nnx.Rngs | None = None,
     ) -> None:
         check_number("p", p, 0, 1)
+        if isinstance(axis, bool):
+            raise TypeError(f"Dropout takes axis second. Write inplace={axis} by keyword.")
         self.p, self.axis, self.mode = p, frozen(axis), mode
         self.rngs = nnx.data(None if rngs is None else rngs["dropout"].fork())
 

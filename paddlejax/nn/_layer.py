@@ -1,6 +1,7 @@
 """The base of all layers."""
 
 import functools
+import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
@@ -60,6 +61,7 @@ class Layer(nnx.Module):
     _parameter_dtype: DTypeLike = "float32"
     _made: tuple[str, ...] = ()  # Flax sorts the attributes of a copy.
     _collections: tuple[tuple[str, Any], ...] = ()
+    _inherited_forward: ClassVar[Any] = None  # What a call runs, where `forward` leads back to it.
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         layer = super().__new__(cls)
@@ -72,6 +74,8 @@ class Layer(nnx.Module):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
+        if "forward" in vars(cls) and _leads_to_call(vars(cls)):
+            cls._inherited_forward = cls._inherited_forward or super(cls, cls).forward  # type: ignore[misc]
         if construct := vars(cls).get("__init__"):
 
             @functools.wraps(construct)
@@ -86,8 +90,10 @@ class Layer(nnx.Module):
             cls.__init__ = construct_and_settle  # type: ignore[method-assign, assignment]
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        _warn_of_late_lists(self)
         # Looked up on the class, since a container may have a sublayer of this name.
-        return type(self).forward(self, *args, **kwargs)
+        kind = type(self)
+        return (kind._inherited_forward or kind.forward)(self, *args, **kwargs)
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         """What a call of the layer computes."""
@@ -127,8 +133,8 @@ class Layer(nnx.Module):
             return None
         default = initializer.Constant() if is_bias else initializer.XavierUniform()
         dtype = self._parameter_dtype if dtype is None else dtype
-        options = default_initializer or default, tuple(shape), dtype, rngs
-        return parameter("parameter", attr, *options, **{AXES_TAG: sparse_axes})
+        start, tag = default_initializer or default, {AXES_TAG: sparse_axes}
+        return parameter("parameter", attr, start, tuple(shape), dtype, rngs, **tag)
 
     def add_parameter(self, name: str, parameter: Held) -> Held:
         """Hold a parameter under this name, and return it."""
@@ -214,25 +220,43 @@ class Layer(nnx.Module):
         return value
 
     def _settle(self) -> None:
-        """Replace each plain collection of sublayers by their paths."""
-        names = [name for name, value in vars(self).items() if _references.is_collection(value)]
+        """Replace the sublayers in each plain collection or function by their paths."""
+        names = [name for name, value in vars(self).items() if _refers(value)]
         if not names or not jax.tree_util.is_tree_node(type(self)):
             return
-        children, _ = jax.tree_util.flatten_one_level_with_keys(self)
-        data = {jax.tree_util.keystr((key,), simple=True) for key, _ in children}
-        plain = {name: vars(self).pop(name) for name in names if name not in data}
+        data = _data_names(self)
+        plain = {name: vars(self)[name] for name in names if name not in data}
         paths = {
             id(node): path for path, node in _walk.walk(self, (), set(), into_collections=False)
         }
         for name, value in plain.items():
-            if any(id(member) not in paths for member in _references.members(value)):
+            members, label = _references.members(value), f"{type(self).__name__}.{name}"
+            if any(id(member) not in paths and _has_state(member) for member in members):
+                del vars(self)[name]
                 raise ValueError(
-                    f"{type(self).__name__}.{name} holds a layer or parameter that has no name, so"
-                    " it would be neither trained nor saved. Use nn.LayerList, nn.LayerDict or"
-                    " nn.ParameterList, or call add_sublayer."
+                    f"{label} holds a layer or parameter that has no name, so it would be neither"
+                    " trained nor saved. Use nn.LayerList, nn.LayerDict or nn.ParameterList, or"
+                    " call add_sublayer."
                 )
-            entry = name, _references.as_references(value, lambda member: paths[id(member)])
-            self._collections = tuple((dict(self._collections) | dict([entry])).items())
+            if not members and not any(id(node) in paths for node in _references.captured(value)):
+                continue
+            if not members and hasattr(type(self), name):  # That would be found before the paths.
+                warnings.warn(
+                    f"{label} takes the place of a method. Under jit or grad it would still run"
+                    " this layer's present weights, with no gradient. Give it a name of its own.",
+                    stacklevel=3,
+                )
+                continue
+            del vars(self)[name]
+            entries = dict(self._collections) | {name: _references.as_references(value, paths)}
+            self._collections = tuple(sorted(entries.items()))
+
+    def _forget(self, name: str) -> bool:
+        """Drop the paths that are kept under this name, and say whether there were any."""
+        others = tuple(entry for entry in self._collections if entry[0] != name)
+        if is_known := len(others) < len(self._collections):
+            self._collections = others
+        return is_known
 
     if not TYPE_CHECKING:
 
@@ -244,18 +268,72 @@ class Layer(nnx.Module):
 
         def __setattr__(self, name: str, value: Any) -> None:
             old = vars(self).get(name)
+            self._forget(name)
             if name == "training" and isinstance(value, bool):
                 name, value = self._inference_flag, not value
             elif isinstance(old, _Buffer) and not isinstance(value, nnx.Variable):
                 old.set_value(None if value is None else jnp.asarray(value))
                 return
             elif isinstance(value, nnx.Module | nnx.Variable):
-                if name not in self._made:
+                # What `sow` leaves must not change the structure for good.
+                if name not in self._made and not isinstance(value, nnx.Intermediate):
                     vars(self)["_made"] = (*self._made, name)  # Flax would inspect every name.
                 value = nnx.data(value)  # It may take the place of a None.
-            elif _references.is_collection(value) and jax.tree_util.is_tree_node(type(self)):
+            elif old is None and isinstance(value, jax.Array | np.ndarray):
+                value = nnx.data(value)
+            elif name == "forward" and old is None and _would_be_ignored(self, value):
+                raise TypeError(
+                    f"A call of {type(self).__name__} runs its class's forward, so one that is"
+                    " assigned would be ignored. Define forward in a subclass, and choose there."
+                )
+            elif _refers(value) and jax.tree_util.is_tree_node(type(self)):
                 vars(self)[name] = value
                 if "_is_unsettled" not in vars(self):
                     self._settle()
                 return
             super().__setattr__(name, value)
+
+        def __delattr__(self, name: str) -> None:
+            if self._forget(name):
+                vars(self)[name] = None
+            super().__delattr__(name)
+
+
+def _refers(value: Any) -> bool:
+    return _references.is_collection(value) or bool(_references.captured(value))
+
+
+def _has_state(node: Any) -> bool:
+    return isinstance(node, nnx.Variable) or bool(jax.tree.leaves(nnx.state(node)))
+
+
+def _data_names(layer: Layer) -> set[str]:
+    """The attributes that Flax takes for data."""
+    children, _ = jax.tree_util.flatten_one_level_with_keys(layer)
+    return {jax.tree_util.keystr((key,), simple=True) for key, _ in children}
+
+
+def _warn_of_late_lists(layer: Layer) -> None:
+    """Nothing tells a layer when one of its empty lists is filled, so each call looks."""
+    names = [name for name, value in vars(layer).items() if _references.is_collection(value)]
+    if not names or "_is_unsettled" in vars(layer) or not jax.tree_util.is_tree_node(type(layer)):
+        return
+    for name in set(names) - _data_names(layer):
+        if any(map(_has_state, _references.members(vars(layer)[name]))):
+            warnings.warn(
+                f"{type(layer).__name__}.{name} was filled after __init__, so the layers in it get"
+                " no gradient. Assign the whole of it at once, or use nn.LayerList.",
+                stacklevel=3,
+            )
+
+
+def _would_be_ignored(layer: Layer, forward: Any) -> bool:
+    is_alias = getattr(forward, "__func__", None) is Layer.__call__
+    return callable(forward) and not is_alias and type(layer).__call__ is Layer.__call__
+
+
+def _leads_to_call(members: Mapping[str, Any]) -> bool:
+    """Whether a class's `forward` is built on its base's `__call__`, and so cannot be its body."""
+    forward = members["forward"]
+    names = getattr(getattr(forward, "__code__", None), "co_names", ())
+    return forward is Layer.__call__ or ("__call__" in members and "__call__" in names)

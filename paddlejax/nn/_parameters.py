@@ -71,7 +71,8 @@ def parameter(
     if attr is False:
         return nnx.data(None)
     if isinstance(attr, ParamAttr):
-        attr, metadata = attr.initializer, metadata | metadata_of(attr)
+        metadata |= metadata_of(attr)
+        attr = attr.initializer
     if attr is None or attr is True:
         attr = default
     elif not callable(attr):

@@ -134,11 +134,13 @@ def _scan(
     options: dict[str, Any],
 ) -> tuple[Any, Any]:
     real, valid = length_masks(lengths, *jax.tree.leaves(inputs)[0].shape[:2])
-    graph, params, changing = nnx.split(cell, nnx.Param, ...)  # Such as a dropout's count of keys.
+    graph, state = nnx.split(cell)
+    params, changing = nnx.split_state(state, nnx.Param, ...)  # Such as a dropout's count of keys.
 
     def called(x: Any, states: Any, changing: Any) -> tuple[Any, Any, Any]:
         copy = nnx.merge(graph, params, changing, copy=True)
-        return *copy(x, states, **options), nnx.state(copy, nnx.Not(nnx.Param))
+        output, states = copy(x, states, **options)
+        return output, states, nnx.state(copy, nnx.Not(nnx.Param))
 
     def step(carry: tuple[Any, Any], now: tuple[Any, Any]) -> tuple[tuple[Any, Any], Any]:
         output, new, changed = called(now[0], *carry)

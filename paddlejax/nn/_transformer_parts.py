@@ -89,8 +89,9 @@ class Block(Layer):
             )
             setattr(self, name, attention)
         self.linear1 = linear(d_model, dim_feedforward)
+        second = linear(dim_feedforward, d_model)  # A seed's weights depend on the order of draws.
         self.dropout = dropping(dropout if act_dropout is None else act_dropout)
-        self.linear2 = linear(dim_feedforward, d_model)
+        self.linear2 = second
         for part in parts:
             setattr(self, f"norm{part}", LayerNorm(d_model, layer_norm_eps, dtype=dtype))
         for part in parts:

@@ -1,6 +1,8 @@
 """The base class, in the ways in which Paddle's models use it."""
 
+import collections
 import copy
+import functools
 import inspect
 
 import jax
@@ -86,6 +88,114 @@ def test_a_layer_with_no_name_is_refused_and_a_list_of_references_cannot_change(
         Forgetful()
     with pytest.raises(AttributeError, match="append"):
         Net().steps.append(Scale(1.0))
+
+
+class Indirect(nn.Layer):
+    def __init__(self, tie):
+        self.scale = Scale(2.0)
+        self.run = tie(self)
+
+    def scaled(self, x, times=1):
+        return times * self.scale(x)
+
+    def forward(self, x):
+        return (self.run if callable(self.run) else self.run[0])(x)
+
+
+TIES = {
+    "method": lambda net: net.scaled,
+    "a sublayer's method": lambda net: net.scale.forward,
+    "closure": lambda net: lambda x: net.scale(x),
+    "default": lambda net: lambda x, factor=net.scale.factor: x * factor,
+    "partial": lambda net: functools.partial(net.scaled, times=1),
+    "list of methods": lambda net: [net.scaled],
+    "ordered dict": lambda net: collections.OrderedDict({0: net.scale}),
+}
+
+
+@pytest.mark.parametrize("tie", TIES.values(), ids=TIES)
+def test_gradients_reach_sublayers_through_functions(tie):
+    net = Indirect(tie)
+    grads = nnx.grad(lambda net: net(3 * ONES).sum())(net)
+    assert grads["scale"]["factor"][...].tolist() == [3, 3]
+    assert jax.tree.map(lambda x: 2 * x, net)(ONES).tolist() == [[4, 4]]
+    assert list(io.state_dict(net)) == ["scale.factor"]
+
+
+def test_a_function_of_another_model_stays_as_it_is_and_a_reference_can_be_replaced():
+    net, other = Indirect(TIES["method"]), Scale(7.0)
+    net.run = other.forward
+    assert nnx.clone(net)(ONES).tolist() == jax.jit(lambda net: net(ONES))(net).tolist() == [[7, 7]]
+    net.run = [net.scale]
+    del net.run
+    assert not hasattr(net, "run")
+
+
+def test_what_a_copy_cannot_follow_is_not_silent():
+    net = Indirect(lambda net: [])
+    net.run.append(net.scale)
+    with pytest.warns(UserWarning, match=r"Indirect\.run was filled after __init__"):
+        net(ONES)
+    net.run = [net.scale]
+    with pytest.warns(UserWarning, match=r"Indirect\.scaled takes the place of a method"):
+        net.scaled = net.scale.forward
+    with pytest.raises(TypeError, match="Define forward in a subclass"):
+        net.forward = jnp.negative
+
+
+def test_lists_may_hold_gaps_and_unnamed_layers_without_state():
+    net = Indirect(lambda net: [nn.Flatten(0)])
+    assert nnx.jit(Indirect.__call__)(net, ONES).shape == (2,)
+    layers = nn.LayerList([None, Scale(1.0), None])
+    del layers[0]
+    assert list(io.state_dict(layers)) == ["0.factor"]
+    assert nnx.clone(layers)[1] is None
+    assert not hasattr(layers, "2")
+    with pytest.raises(TypeError, match="argument 0 is None"):
+        nn.Sequential(None)
+
+
+def test_an_array_replaces_none_and_a_sown_value_leaves_no_trace():
+    net = Net()
+    before = jax.tree.structure(net)
+    net.seen = nnx.Intermediate(1.0)
+    nnx.pop(net, nnx.Intermediate)
+    assert jax.tree.structure(net) == before
+    net.anchors = None
+    net.anchors = jnp.arange(2)
+    assert nnx.clone(net).anchors.tolist() == [0, 1]
+
+
+def test_a_forward_may_be_built_on_the_inherited_call():
+    class Doubled(nn.ReLU):
+        def forward(self, x):
+            return 2 * super().__call__(x)
+
+        def __call__(self, x):
+            return self.forward(x)
+
+    class Aliased(nn.ReLU):
+        forward = nn.ReLU.__call__
+
+    assert Doubled()(ONES).tolist() == [[2, 2]]
+    assert Aliased().forward(-ONES).tolist() == [[0, 0]]
+
+
+def test_a_seed_gives_an_encoder_layer_its_weights_before_its_last_dropouts_keys():
+    layer, rngs = nn.TransformerEncoderLayer(4, 2, 4, rngs=nnx.Rngs(0)), nnx.Rngs(0)
+    nn.MultiHeadAttention(4, 2, 0.1, rngs=rngs)
+    for linear in (layer.linear1, layer.linear2):
+        np.testing.assert_array_equal(linear.weight[...], nn.Linear(4, 4, rngs=rngs).weight[...])
+
+
+def test_paddles_positional_inplace_is_not_taken_for_an_axis():
+    with pytest.raises(TypeError, match="inplace=False by keyword"):
+        nn.Dropout(0.5, False)
+
+
+def test_a_summary_does_not_count_frozen_parameters_as_trainable():
+    summary = io.summary(nn.LayerNorm(2, weight_attr=nn.ParamAttr(trainable=False)), ONES)
+    assert (summary.total_params, summary.trainable_params) == (4, 2)
 
 
 def test_a_subclass_extends_its_parents_list_and_flax_data_keeps_its_keys():

@@ -97,7 +97,12 @@ def summary(model: nnx.Module, *example_inputs: Any) -> Summary:
         for i in dict.fromkeys([*shapes, *range(len(paths))])
         if params[i] or flops[i] or (i in shapes and paths[i] not in parents)
     )
-    return Summary(layers, params.total(), sum(_sizes(model, nnx.Param).values()), flops.total())
+    trained = _sizes(model, nnx.All(nnx.Param, _is_trainable))
+    return Summary(layers, params.total(), sum(trained.values()), flops.total())
+
+
+def _is_trainable(path: Any, variable: Any) -> bool:
+    return bool(variable.get_metadata().get("trainable", True))
 
 
 def _sizes(model: nnx.Module, kind: Any) -> dict[tuple[Any, ...], int]:

@@ -11,7 +11,12 @@ from paddlejax._core.checks import as_floating, is_integer, widen
 
 
 def embedding(
-    x: ArrayLike, weight: ArrayLike, padding_idx: int | None = None, *, sparse: bool = False
+    x: ArrayLike,
+    weight: ArrayLike,
+    padding_idx: int | None = None,
+    *,
+    sparse: bool = False,
+    name: str | None = None,
 ) -> jax.Array:
     """The row of `weight` for each id in `x`. An id with no row gives NaN.
 

@@ -163,6 +163,7 @@ def rms_norm(
     normalized_shape: int | Sequence[int],
     weight: ArrayLike | None = None,
     eps: float = 1e-5,
+    name: str | None = None,
 ) -> jax.Array:
     """Scale each example to a root mean square of 1 over its last axes.
 

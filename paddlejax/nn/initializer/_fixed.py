@@ -68,9 +68,10 @@ class Dirac(Initializer):
                 f"Dirac needs a convolution's weight whose outputs groups={self.groups} divides,"
                 f" got shape {shape}."
             )
-        weight = np.zeros(shape, dtype)
+        weight: Any = np.zeros(shape, dtype)
         identity = np.eye(shape[0] // self.groups, shape[1])
-        weight[:, :, *(size // 2 for size in shape[2:])] = np.tile(identity, (self.groups, 1))
+        centre = [size // 2 for size in shape[2:]]
+        weight[:, :, *centre] = np.tile(identity, (self.groups, 1))
         return weight
 
 
