@@ -6,7 +6,6 @@ from kernels_pallas._batch_norm.api import batch_norm
 from kernels_pallas._batch_norm.xla import Norm
 from kernels_pallas._convolution.adjoint import transposed_convolution
 from kernels_pallas._convolution.api import Convolution
-from kernels_pallas._convolution.xla import dimension_numbers
 from kernels_pallas._layer_norm.api import layer_norm
 from kernels_pallas._layer_norm.xla import standardized
 from kernels_pallas._max_pool.api import max_pool
@@ -31,7 +30,6 @@ __all__ = [
     "Weights",
     "Windows",
     "batch_norm",
-    "dimension_numbers",
     "hardswish",
     "is_2_4",
     "layer_norm",

@@ -13,6 +13,7 @@ from jax.typing import ArrayLike, DTypeLike
 
 from paddlejax._core.paths import AXES_TAG
 from paddlejax.nn import _references, _state_dict, _walk, initializer
+from paddlejax.nn._forward import leads_to_call
 from paddlejax.nn._parameters import Attr, Initializer, parameter
 
 Held = TypeVar("Held")
@@ -74,7 +75,7 @@ class Layer(nnx.Module):
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
-        if "forward" in vars(cls) and _leads_to_call(vars(cls)):
+        if "forward" in vars(cls) and leads_to_call(cls, Layer):
             cls._inherited_forward = cls._inherited_forward or super(cls, cls).forward  # type: ignore[misc]
         if construct := vars(cls).get("__init__"):
 
@@ -330,10 +331,3 @@ def _warn_of_late_lists(layer: Layer) -> None:
 def _would_be_ignored(layer: Layer, forward: Any) -> bool:
     is_alias = getattr(forward, "__func__", None) is Layer.__call__
     return callable(forward) and not is_alias and type(layer).__call__ is Layer.__call__
-
-
-def _leads_to_call(members: Mapping[str, Any]) -> bool:
-    """Whether a class's `forward` is built on its base's `__call__`, and so cannot be its body."""
-    forward = members["forward"]
-    names = getattr(getattr(forward, "__code__", None), "co_names", ())
-    return forward is Layer.__call__ or ("__call__" in members and "__call__" in names)

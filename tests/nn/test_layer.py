@@ -177,6 +177,16 @@ def test_a_forward_may_be_built_on_the_inherited_call():
     class Aliased(nn.ReLU):
         forward = nn.ReLU.__call__
 
+    class Wrapped(nn.ReLU):
+        def forward(self, x):
+            return 3 * self(x)
+
+    class First(nn.Sequential):
+        def forward(self, x):
+            return self[0](x)
+
+    assert (Wrapped()(ONES).tolist(), Wrapped().forward(ONES).tolist()) == ([[1, 1]], [[3, 3]])
+    assert First(nn.Identity(), nn.ReLU())(-ONES).tolist() == [[-1, -1]]
     assert Doubled()(ONES).tolist() == [[2, 2]]
     assert Aliased().forward(-ONES).tolist() == [[0, 0]]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 _UNCHANGED = {
-    *("convert_element_type", "copy", "copy_p", "device_put", "name", "reduce_precision"),
+    *("convert_element_type", "copy", "device_put", "name", "reduce_precision"),
     *("reshard", "sharding_constraint", "stop_gradient"),
 }
 

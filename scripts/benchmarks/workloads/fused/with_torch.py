@@ -52,7 +52,7 @@ def attention(batch, length, heads, width, kind, backward):
         out = F.scaled_dot_product_attention(*arrays, mask, is_causal=kind == "causal")
         return out.transpose(1, 2)
 
-    # Each head's values lie together in memory, which suits torch best.
+    # Each head's values lie together in memory, as torch's layout has them.
     learned = [x.swapaxes(1, 2).copy().swapaxes(1, 2) for x in learned]
     return _timed(function, (learned, [], cotangent))
 
