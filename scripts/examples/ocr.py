@@ -43,7 +43,7 @@ def find(folder: Path, pattern: str) -> Path:
 def read_alphabet(recogniser: Path) -> list[str]:
     """The classes: CTC's blank, the file's characters, and a space."""
     lines = find(recogniser, "*.txt").read_text(encoding="utf-8-sig").removesuffix("\n")
-    return ["", *lines.split("\n"), " "]
+    return ["", *(line.rstrip(" ") or line[:1] for line in lines.split("\n")), " "]
 
 
 def channels(image: Image.Image) -> np.ndarray:

@@ -51,7 +51,7 @@ def test_every_op_of_the_table_is_tested():
 
 
 X = np.arange(-3.0, 3.0, dtype=np.float32).reshape(2, 3)
-# What neither Paddle exports today: the op's call, and its answer for X.
+# What no recorded program holds: the op's call, and its answer for X.
 BY_HAND = {
     "empty": (lambda s, x: s.shape(s.empty([2, 0])), np.array([2, 0])),
     "empty_like": (lambda s, x: s.shape(s.empty_like(x)), np.array([2, 3])),
@@ -76,11 +76,14 @@ BY_HAND = {
         lambda s, x: s.set_value(x, [0], [3], [2], axes=(1,), shape=(2,), values=(7, 8)),
         np.array([[7, -2, 8], [7, 1, 8]], np.float32),
     ),
+    "crop": (lambda s, x: s.crop(x, [-1, 2], [1, 1]), X[1:, 1:]),
+    "inverse": (lambda s, x: s.inverse(s.crop(x, [2, 2], [0, 0])), np.linalg.inv(X[:, :2])),
+    "swiglu": (lambda s, x: s.swiglu(x, s.abs(x)), X / (1 + np.exp(-X)) * abs(X)),
     "gather": (lambda s, x: s.gather(x, [1, 2], 0), np.stack([X[1], X[1] * np.nan])),
 }
 
 
-def test_ops_that_paddle_no_longer_exports():
+def test_ops_that_no_recorded_program_holds():
     sketch, x = Sketch(), Value("x")
     outputs = sketch.model([x], [call(sketch, x) for call, _ in BY_HAND.values()])(X)
     for ours, (name, (_, expected)) in zip(outputs, BY_HAND.items(), strict=True):

@@ -52,6 +52,13 @@ def test_a_legacy_batch_norm_moves_its_statistics_in_training(recorded):
     np.testing.assert_allclose(moved, 0.1 * batch_mean, atol=1e-6)
 
 
+def test_an_assertion_in_a_branch_is_skipped(tmp_path):
+    checked = [pir_op("1.assert", [2, 0], []), pir_op("2.yield", [1], [])]
+    branch = pir_op("1.if", [2], [3], ([], checked), ([], checked[1:]))
+    model = load(tmp_path, "model.json", pir_program([pir_op("1.any", [1], [2]), branch], 3))
+    assert model(np.float32([1, 2])).tolist() == [1, 2]
+
+
 def test_a_tensor_changed_in_place_is_read_as_changed(tmp_path):
     """Also from inside a block, and through the result of an earlier change."""
     ops = [

@@ -64,7 +64,7 @@ class _Reader(Builder):
                 choices[op.inputs["X"][1]].append(op.inputs["X"][0])
         otherwise = None
         for position, op in enumerate(ops):
-            if op is otherwise:
+            if op is otherwise or op.type == "assert":
                 continue
             if op.type in self._ends:
                 self._end(op)

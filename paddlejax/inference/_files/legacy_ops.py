@@ -147,6 +147,7 @@ RULES: dict[str, Rule] = {
     "index_sample": rule("index_sample", "X", "Index"),
     "index_select": rule("index_select", "X", "Index", axis="dim"),
     "instance_norm": rule("instance_norm", "X", "Scale", "Bias", out="Y", keep="epsilon"),
+    "inverse": rule("inverse", "Input", out="Output"),
     "layer_norm": rule("layer_norm", "X", "Scale", "Bias", out="Y", keep="epsilon begin_norm_axis"),
     "leaky_relu": rule("leaky_relu", "X", negative_slope="alpha"),
     "lerp": rule("lerp", "X", "Y", "Weight"),

@@ -165,6 +165,8 @@ class _Reader(Builder):
                 self.variables[op["O"][0]["%"]] = values[_attributes(op)["index"]]
             case "0.shadow_output", _:  # It only gives a value a name.
                 pass
+            case "1.assert", _:  # Compiled code cannot raise.
+                pass
             case "1.while" | "1.if" as kind, operands:
                 self._control_flow(kind.removeprefix("1."), op, operands)
             case kind, operands:

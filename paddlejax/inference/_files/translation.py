@@ -23,7 +23,7 @@ _HINTS = frozenset(
 # Any other attribute that a rule does not read must be off: false, empty, or as here.
 _NEUTRAL = {
     **dict.fromkeys(("Scale_in", "Scale_in_eltwise", "Scale_out", "Scale_x", "Scale_y"), 1.0),
-    **dict.fromkeys(("scale_out", "scale_x", "head_number"), 1.0),
+    **dict.fromkeys(("scale_out", "scale_x", "head_number", "fuse_activation_scale"), 1.0),
     **dict.fromkeys(("Scale_weights", "scale_y"), (1.0,)),
     **dict.fromkeys(("entry", "table_class"), "none"),
     "data_format": "AnyLayout",

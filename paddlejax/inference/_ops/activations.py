@@ -93,6 +93,12 @@ def _prelu(x: Tensor, alpha: Tensor, *, data_format: str = "NCHW", mode: str = "
     return F.prelu(x, alpha.ravel(), data_format)
 
 
+@op("swiglu")
+def _swiglu(gate: Tensor, x: Tensor = None) -> Tensor:
+    gate, x = jnp.split(gate, 2, -1) if x is None else (gate, x)
+    return F.silu(gate) * x
+
+
 @op("softmax")
 def _softmax(x: Tensor, *, axis: int = -1) -> Tensor:
     return F.softmax(x, axis)

@@ -73,6 +73,13 @@ def _strided_slice(
     return _sliced(x, _index(x, axes, starts, ends, steps, decrease_axis))
 
 
+@op("crop")
+def _crop(x: Tensor, shape: Ints, offsets: Ints) -> Tensor:
+    """A size of -1 reaches to the end."""
+    sides = zip(x.shape, shape, offsets, strict=True)
+    return jax.lax.slice(x, offsets, [n if size == -1 else at + size for n, size, at in sides])
+
+
 @op("set_value_with_tensor")
 def _set_value_with_tensor(
     xp: Any,

@@ -154,6 +154,11 @@ def _dot(x: Tensor, y: Tensor) -> Tensor:
     return jnp.vecdot(x, y)
 
 
+@op("inverse")
+def _inverse(x: Tensor) -> Tensor:
+    return jnp.linalg.inv(x)
+
+
 @op("einsum")
 def _einsum(operands: list[Tensor], *, equation: str) -> Tensor:
     """Paddle splits a longer product into pairs when it exports."""

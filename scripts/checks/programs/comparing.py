@@ -25,21 +25,22 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
 def gradient_errors(model: Any, inputs: dict[str, Any], theirs: Any) -> dict[str, float]:
     """All gradients together in float32, and the worst one alone with our side in float64.
 
-    A scalar's gradient is a sum that may nearly cancel, which leaves mostly rounding error.
+    A scalar's gradient is a sum that may nearly cancel, which leaves mostly rounding error. Paddle
+    gives none for the weights before a value that is marked `stop_gradient`, which we do not heed.
     """
 
     def gradients(dtype: str) -> dict[str, np.ndarray]:
         cast, given = jax.tree.map(lambda x: x.astype(dtype), (model, inputs))
-        found = nnx.grad(lambda model: jnp.sin(3 * model(**given)).sum())(cast)
+        found = nnx.grad(lambda model: jnp.cos(3 * model(**given)).sum())(cast)
         return jax.device_get(leaves_by_path(found))
 
     narrow = gradients("float32")
     with jax.enable_x64(True):
         wide = gradients("float64")
-    together = (np.concatenate([side[key].ravel() for key in narrow]) for side in (narrow, theirs))
+    together = (np.concatenate([side[key].ravel() for key in theirs]) for side in (narrow, theirs))
     return {
-        f"{len(narrow)} gradients": distance(*together),
-        "the worst of them in float64": np.max([distance(wide[key], theirs[key]) for key in wide]),
+        f"{len(theirs)} of {len(narrow)} gradients": distance(*together),
+        "the worst of them in float64": np.max([distance(wide[k], theirs[k]) for k in theirs]),
     }
 
 

@@ -10,12 +10,15 @@ from scripts.checks.programs.predictor import predict
 
 
 def gradients(folder: Path, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Of `sum(sin(3 * output))`, by the names in the program. Batch norms stay frozen."""
+    """Of `sum(cos(3 * output))`, by the names in the program. Batch norms stay frozen.
+
+    A sine is nearly linear in small probabilities, whose sum is 1, and would leave only rounding.
+    """
     model = paddle.jit.load(str(folder / "model"))
     model.train()
-    (3 * model(*map(paddle.to_tensor, inputs.values()))).sin().sum().backward()
+    (3 * model(*map(paddle.to_tensor, inputs.values()))).cos().sum().backward()
     trained = (p for p in model.parameters() if p.grad is not None)
-    return {p.name.removesuffix("_0"): p.grad.numpy() for p in trained}  # Loading adds the suffix.
+    return {p.name.rpartition("_")[0]: p.grad.numpy() for p in trained}  # Loading adds a number.
 
 
 if __name__ == "__main__":
