@@ -13,7 +13,7 @@ struct Standardizer {
     rest = row_sum(length, *this) / length;
     const float squares = row_sum(
         length, [copy = *this](Index i, auto lanes) { return copy(i, lanes) * copy(i, lanes); });
-    inverse_deviation = 1 / std::sqrt(squares / length + epsilon);
+    inverse_deviation = 1 / std::sqrt(double(squares) / length + epsilon);
   }
   template <class Lanes>
   INLINE Vector operator()(Index i, Lanes lanes) const {

@@ -49,6 +49,8 @@ class Model(nn.Layer):
         outputs, rngs: As for `load`.
 
     >>> model = load("tests/fixtures/classifier")
+    >>> isinstance(model, Model)
+    True
     >>> model.input_names, [name for name, _ in model.named_parameters()][:1]
     (('picture',), ['batch_norm2d_0.b_0'])
     """
@@ -221,8 +223,8 @@ def save(model: Model, path: str | os.PathLike[str]) -> None:
 
     `path` is given as for `load`. Paddle's predictor runs the result.
 
-    >>> from tempfile import TemporaryDirectory
-    >>> with TemporaryDirectory() as folder:
+    >>> import os, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
     ...     save(load("tests/fixtures/classifier"), f"{folder}/tuned")
     ...     sorted(os.listdir(folder))
     ['tuned.json', 'tuned.pdiparams']

@@ -61,7 +61,7 @@ CATALOG = {
         lambda loc, scale: D.Independent(D.Normal(loc, scale), 1),
         {"loc": _WEIGHTS, "scale": _WEIGHTS},
         None,
-        _VECTOR,
+        "icdf",
     ),
     "InverseGamma": Entry(
         D.InverseGamma,

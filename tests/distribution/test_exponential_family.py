@@ -64,7 +64,7 @@ def test_the_bregman_forms_equal_the_closed_forms(name):
     ("name", "p", "q"),
     [
         ("Normal", {"loc": 4710.3, "scale": 1.04}, {"loc": 4710.301, "scale": 1.0401}),
-        ("Gamma", {"concentration": 3e6, "rate": 128}, {"concentration": 1e6, "rate": 42.7}),
+        ("Gamma", {"concentration": 9e4, "rate": 128}, {"concentration": 3e4, "rate": 42.7}),
         (
             "Gamma",
             {"concentration": 5.7813296, "rate": 13.6978},

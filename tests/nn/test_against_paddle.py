@@ -45,7 +45,7 @@ WITHOUT_PARAMETERS = [
     case
     for case in PADDLE["functions"]
     if case["function"].replace("_", "")
-    in LAYERS.keys() - {"linear", "conv2d", "layernorm", "dropout", "prelu"}
+    in LAYERS.keys() - {"linear", "conv2d", "batchnorm", "layernorm", "dropout", "prelu"}
     and "slope" not in case["options"]  # Paddle's Hardsigmoid layer has no options.
 ]
 

@@ -185,7 +185,7 @@ def encoder(**options):
         (lambda: attention(4, 2)(normal(2, 3, 4), normal(2, 5, 4)), "equally long"),
         (lambda: attention(4, 2)(normal(2, 5, 4), attn_mask=normal(2, 5)), "mask must broadcast"),
         (lambda: attention(4, 2)(normal(2, 5, 4), cache=[]), "gen_cache"),
-        (lambda: encoder(activation="linear"), "activation must be one of 'elu'"),
+        (lambda: encoder(activation="linear"), "activation must be one of .*'gelu'"),
         (lambda: encoder(bias_attr=[False]), "one value or a pair"),
         (lambda: F.fused_matmul_bias(normal(2, 3), normal(2, 3)), "after any transposes"),
         (lambda: F.fused_matmul_bias(normal(2, 3), normal(3, 4), normal(2)), r"shape \(4,\)"),

@@ -60,10 +60,12 @@ def _deviance_at(a: Array, scale: Array, x: Array, excess: Array) -> Array:
 
 @cross_kl(Uniform, Exponential)
 def _exponential(p: Uniform, q: Exponential) -> Array:
-    """`rate m - ln(rate w) = D(1, rate w / 2) + rate low + 1 - ln 2`."""
+    """`rate m - ln(rate w) = D(1, rate m) + ln(m / w) + 1`."""
     inside, p = _inside(p, math.inf)
-    spread = _deviance_at(jnp.ones_like(q.rate), q.rate, p._radius, q.rate * p._radius - 1)
-    return jnp.where(inside, spread + q.rate * p.low + (1 - math.log(2)), jnp.inf)
+    one, (middle, error) = jnp.ones_like(q.rate), two_sum(p.low / 2, p.high / 2)
+    excess = product_minus(q.rate, middle, one) + q.rate * error
+    widths = log_ratio(middle, p._radius, p.low) + (1 - math.log(2))
+    return jnp.where(inside, _deviance_at(one, q.rate, middle, excess) + widths, jnp.inf)
 
 
 @cross_kl(Uniform, Gamma)

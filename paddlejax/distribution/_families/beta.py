@@ -125,7 +125,12 @@ class Beta(ScalarFamily, ExponentialFamily):
         return _log_density(*jnp.broadcast_arrays(self.alpha, self.beta, x))
 
     def _icdf(self, level: Array) -> Array:
-        return continuous_quantile(self._tails, Split.of(level), 1)
+        """Above 1/2 it solves for `1 - x`, whose digits the gradient needs."""
+        upper = level > lax.stop_gradient(self)._cdf(jnp.full_like(level, 0.5))
+        a, b = self.alpha, self.beta
+        mirrored = self._replace(alpha=jnp.where(upper, b, a), beta=jnp.where(upper, a, b))
+        x = continuous_quantile(mirrored._tails, Split.of(level).flipped(upper), 1)
+        return jnp.where(upper, 1 - x, x)
 
     def _tails(self, x: Array) -> Split:
         return beta_tails(self.alpha, self.beta, Split.of(x))

@@ -113,7 +113,14 @@ class DeformConv2D(nn.Layer):
         self.deformable_groups, self.groups = deformable_groups, groups
 
     def forward(self, x: ArrayLike, offset: ArrayLike, mask: ArrayLike | None = None) -> jax.Array:
-        """The three arrays are those of `deform_conv2d`."""
+        """Convolve `x` at the moved taps.
+
+        Args:
+            x, offset, mask: As for `deform_conv2d`.
+
+        Returns:
+            `[batch, out, new height, new width]`.
+        """
         options = self.stride, self.padding, self.dilation, self.deformable_groups, self.groups
         return deform_conv2d(x, offset, self.weight[...], value_of(self.bias), *options, mask)
 

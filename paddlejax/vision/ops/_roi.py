@@ -89,7 +89,14 @@ class RoIAlign(nn.Layer):
     def forward(
         self, x: ArrayLike, boxes: ArrayLike, boxes_num: ArrayLike, aligned: bool = True
     ) -> jax.Array:
-        """The arguments are those of `roi_align`."""
+        """Pool each box of `x`.
+
+        Args:
+            x, boxes, boxes_num, aligned: As for `roi_align`.
+
+        Returns:
+            `[boxes, channels, rows, columns]`.
+        """
         return roi_align(x, boxes, boxes_num, self.output_size, self.spatial_scale, aligned=aligned)
 
 
