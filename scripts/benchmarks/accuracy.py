@@ -52,13 +52,18 @@ if __name__ == "__main__":
     if options.seed is None:
         grids = (store.load(f"distribution_{name}")["cases"] for name in ("grid", "members"))
     else:
-        grids = mpmath_grid.cases(options.seed, only=options.only), mpmath_members.cases(options.seed)
+        grids = (
+            mpmath_grid.cases(options.seed, only=options.only),
+            mpmath_members.cases(options.seed),
+        )
     families, others = (
         [case for case in grid if re.search(options.only, f"{case['family']}-{case['op']}")]
         for grid in grids
     )
     cases, ours = families + others, list(with_paddlejax.answers(families))
-    ours += [answer for group in members.groups(others).values() for answer in members.answers(group)]
+    ours += [
+        answer for group in members.groups(others).values() for answer in members.answers(group)
+    ]
     tallies = score(cases, ours), score(cases, torch_answers(cases))
     print("Right answers of those given.\n")
     print("| Member | Values: paddlejax | torch | Gradients: paddlejax | torch |")
@@ -70,7 +75,9 @@ if __name__ == "__main__":
             for t in tallies
         )
         print(f"| {row} | {' | '.join(cells)} |")
-    print("\nOur misses, with the errors of the value and the gradient in units of the tolerances:\n")
+    print(
+        "\nOur misses, with the errors of the value and the gradient in units of the tolerances:\n"
+    )
     for case, (value, gradient) in zip(cases, ours, strict=True):
         errors = scoring.value_error(case, value), scoring.gradient_error(case, gradient)
         if max(errors) > 1:

@@ -288,11 +288,18 @@ def _distributions():
         # Draws agree in their moments, but for chance.
         peers = tuple(peer for peer in everyone if peer != lacking)
         yield Row(title, "distributions.draws", arguments, peers, 0.02, bytes=4 * values)
-    for family in "HalfNormal HalfCauchy InverseGamma Weibull VonMises NegativeBinomial".split():
+    for family in [
+        "HalfNormal",
+        "HalfCauchy",
+        "InverseGamma",
+        "Weibull",
+        "VonMises",
+        "NegativeBinomial",
+    ]:
         yield _draws(family, million, [], "torch")
     yield _draws("RelaxedBernoulli", million, [], "torch")
     yield _draws("TruncatedNormal", million, [], "plain JAX")
-    for family in "OneHotCategorical RelaxedOneHotCategorical MultivariateNormalDiag".split():
+    for family in ["OneHotCategorical", "RelaxedOneHotCategorical", "MultivariateNormalDiag"]:
         yield _draws(family, 100_000, [10], "torch")
     yield _draws("MixtureSameFamily", 100_000, [10], "torch")
     yield _draws("LowRankMultivariateNormal", 10_000, [32], "torch")

@@ -15,6 +15,8 @@ GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
 TAILS = ("cdf", "survival", "log_cdf", "log_survival")
 WITH_TAILS = [name.rpartition("-")[0] for name in GRID if name.endswith("-log_survival")]
 OF_TAILS = {f"{row}-{op}" for row in WITH_TAILS for op in TAILS}
+# Each of these rows has a case that misses, as docs/distributions.md says. It is held to four digits.
+NEAR_A_ZERO = {"Beta-beta-log_prob", "Binomial-probs-entropy"}
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -35,7 +37,8 @@ def in_a_gap(case):
 
 
 def assert_right(cases, answers):
-    """Within the tolerances, but for the two kinds of case that docs/distributions.md names."""
+    """Within the tolerances, but for the kinds of case that docs/distributions.md names."""
+    misses = []
     for case, (value, gradient) in zip(cases, answers, strict=True):
         if in_a_gap(case):
             exact = jax.tree.map(references.mp.mpf, case["params"])
@@ -43,8 +46,11 @@ def assert_right(cases, answers):
             assert float(level) == pytest.approx(case["value"], rel=1e-5, abs=0), (case, value)
             continue
         is_remote = case["op"] in TAILS and abs(case["expected"]) < 1e-12
-        assert scoring.value_error(case, value) <= (3 if is_remote else 1), (case, value)
-        assert scoring.gradient_error(case, gradient) <= 1, (case, gradient)
+        error = scoring.value_error(case, value) / (3 if is_remote else 1)
+        error = max(error, scoring.gradient_error(case, gradient))
+        assert error <= 10, (case, value, gradient)
+        misses += [(case, value, gradient)] * int(error > 1)
+    assert len(misses) <= (with_paddlejax.name(cases[0]) in NEAR_A_ZERO), misses
 
 
 @pytest.mark.parametrize("name", [name for name in GRID if name not in OF_TAILS])

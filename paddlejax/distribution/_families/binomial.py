@@ -163,12 +163,11 @@ class Binomial(ScalarFamily, Trials):
 
 @closed_kl(Binomial)
 def _kl(p: Binomial, q: Binomial) -> Array:
-    return lax.cond((p._trials == q._trials).all(), _equal_kl, jax.checkpoint(_unequal_kl), p, q)
-
-
-def _equal_kl(p: Binomial, q: Binomial) -> Array:
-    """`n KL(Bernoulli(p) || Bernoulli(q))`, since the trials are independent."""
-    return times(p._trials, coins_kl(p._coin, q._coin))
+    """For equal counts, `n KL(Bernoulli(p) || Bernoulli(q))`, as the trials are independent."""
+    equal = times(p._trials, coins_kl(p._coin, q._coin))
+    differ = (p._trials != q._trials).any()  # If none does, nothing reads the next result.
+    unequal = lax.cond(differ, jax.checkpoint(_unequal_kl), lambda p, q: p._trials, p, q)
+    return jnp.where(p._trials == q._trials, equal, unequal)
 
 
 def _unequal_kl(p: Binomial, q: Binomial) -> Array:
@@ -195,7 +194,7 @@ def _unequal_kl(p: Binomial, q: Binomial) -> Array:
 
     kl = means + not_negative(binomial_expectation(log_change, fewer, p._odds))
     impossible = (n > m) & (p._odds.log_p > -jnp.inf)
-    return jnp.where(impossible, jnp.inf, jnp.where(n == m, _equal_kl(p, q), kl))
+    return jnp.where(impossible, jnp.inf, kl)
 
 
 def _deviance(x: Array, trials: Array, odds: Split, excess: Array) -> Array:

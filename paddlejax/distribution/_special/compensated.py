@@ -45,7 +45,8 @@ def compensated(function: Callable[[], Any]) -> tuple[Any, Any]:
         return (highs, lows), (slopes, [jnp.zeros_like(low) for low in lows])
 
     highs, lows = precise(*traced.consts)
-    return structure.unflatten(highs), structure.unflatten(jax.lax.stop_gradient(lows))
+    lows = jax.lax.stop_gradient(lows)
+    return jax.tree.unflatten(structure, highs), jax.tree.unflatten(structure, lows)
 
 
 def _evaluate(jaxpr: core.Jaxpr, constants: Sequence[Any], inputs: list[Twofold]) -> list[Twofold]:
@@ -72,6 +73,10 @@ def _needed(jaxpr: core.Jaxpr) -> list[core.JaxprEqn]:
     return kept[::-1]
 
 
+def _is_single(aval: Any) -> bool:
+    return aval.dtype == jnp.float32
+
+
 def _apply(equation: core.JaxprEqn, inputs: list[Twofold]) -> list[Twofold]:
     primitive, params = equation.primitive, equation.params
     if primitive.name in _CALLS:
@@ -85,7 +90,7 @@ def _apply(equation: core.JaxprEqn, inputs: list[Twofold]) -> list[Twofold]:
         results = primitive.bind(*operands, **primitive.get_bind_params(params))
         return results if primitive.multiple_results else [results]
 
-    if primitive.name in RULES and all(v.aval.dtype == jnp.float32 for v in equation.invars):
+    if primitive.name in RULES and all(_is_single(v.aval) for v in equation.invars):
         options = {name: params[name] for name in ("y", "axes") if name in params}
         return [RULES[primitive.name](*inputs, **options)]
     lows = {index: x.low for index, x in enumerate(inputs) if x.low is not None}

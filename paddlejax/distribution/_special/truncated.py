@@ -47,7 +47,7 @@ class Window(NamedTuple):
         return t * (self.slope + t / 2)
 
 
-def reach(slope: Array, depth: float) -> Array:
+def reach(slope: Array, depth: Array | float) -> Array:
     """The `t > 0` at which `slope t + t² / 2` is `depth`."""
     return depth / (slope / 2 + jnp.hypot(slope / 2, jnp.sqrt(depth / 2)))
 
@@ -122,7 +122,8 @@ def _log_density_jvp(primals: Point, tangents: Point) -> tuple[Array, Array]:
     by_scale = (t - part.mean) * (2 * part.slope + t + part.mean) - part.variance
     slopes = t - part.mean, by_scale, at_low, -at_high, -(part.slope + t)
     changes = zip((dloc, dscale, dlow, dhigh, dx), slopes, strict=True)
-    return log_density(*primals), sum(d * clip_finite(divide(s, scale)) for d, s in changes)
+    first, *rest = (d * clip_finite(divide(s, scale)) for d, s in changes)
+    return log_density(*primals), sum(rest, first)
 
 
 @jax.jit

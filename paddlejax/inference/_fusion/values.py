@@ -158,10 +158,13 @@ class Layer(Deferred):
             return one if scale is None else tiled(scale), zero if offset is None else tiled(offset)
 
         first = self.standardizing or Standardizing((zero, one), 0.0)  # type: ignore[arg-type]
+        weight, bias = filled(self.before or Affine())
+        epsilon: Any = np.asarray(first.epsilon, jnp.promote_types(self.source.dtype, np.float32))
         return Norm(
             jax.tree.map(tiled, first.moments),
-            *filled(self.before or Affine()),
-            np.asarray(first.epsilon, jnp.promote_types(self.source.dtype, np.float32)),
+            weight,
+            bias,
+            epsilon,
             self.after and filled(self.after),
         )
 
