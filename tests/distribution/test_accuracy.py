@@ -15,7 +15,7 @@ GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
 TAILS = ("cdf", "survival", "log_cdf", "log_survival")
 WITH_TAILS = [name.rpartition("-")[0] for name in GRID if name.endswith("-log_survival")]
 OF_TAILS = {f"{row}-{op}" for row in WITH_TAILS for op in TAILS}
-# Each of these rows has a case that misses, as docs/distributions.md says. It is held to four digits.
+# Each of these rows has one case that is held to four digits only: see docs/distributions.md.
 NEAR_A_ZERO = {"Beta-beta-log_prob", "Binomial-probs-entropy"}
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
