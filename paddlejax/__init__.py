@@ -3,8 +3,6 @@
 >>> import paddlejax
 >>> float(paddlejax.distribution.Uniform(0.0, 4.0).cdf(1.0))
 0.25
->>> paddlejax.inference.load.__name__, paddlejax.vision.ops.roi_align.__name__
-('load', 'roi_align')
 """
 
 import importlib

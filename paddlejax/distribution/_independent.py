@@ -93,14 +93,14 @@ class Independent(Distribution):
 
     def cdf(self, value: Numbers) -> Array:
         """The probability that every entry of a draw is at most that of `value`."""
-        return self._factors(self.base.cdf, value).prod(self._joined_axes)
+        return jnp.exp(self.log_cdf(value))  # A product has no derivative on a sharded batch.
 
     def log_cdf(self, value: Numbers) -> Array:
         return self._factors(self.base.log_cdf, value).sum(self._joined_axes)
 
     def survival(self, value: Numbers) -> Array:
         """The probability that every entry is above that of `value`, which is not `1 - cdf`."""
-        return self._factors(self.base.survival, value).prod(self._joined_axes)
+        return jnp.exp(self.log_survival(value))
 
     def log_survival(self, value: Numbers) -> Array:
         return self._factors(self.base.log_survival, value).sum(self._joined_axes)

@@ -2,6 +2,29 @@
 
 import sys
 
+_GROUPS = {
+    "training.step": "Training steps",
+    "ports": "Training steps",
+    "training.inference": "Inference",
+    "models.resnet": "Inference",
+    "models.bert": "Inference",
+    "programs": "Paddle's inference models",
+    "models.generate": "Generating text",
+    "models.pruned": "Packed 2:4 weights",
+    "fused.sparse_matmul": "Packed 2:4 weights",
+    "fused.attention": "Attention",
+    "fused": "Fused softmax and cross-entropy",
+    "resizing": "Resizing",
+    "models.recurrent": "Other layers and CTC",
+    "convolution": "Other layers and CTC",
+    "ctc": "Other layers and CTC",
+    "transforms.mask": "Choosing 2:4 masks",
+    "transforms": "Optimizers",
+    "distributions.draws": "Sampling",
+    "distributions": "KL divergences",
+    "tagging": "CRF",
+}
+
 
 def standing(row, limits):
     """The fastest peer, its time over ours, and our share of the machine's limit."""
@@ -49,31 +72,33 @@ def _time(result):
     return f"{1000 * result['seconds']:.{'0f' if result['seconds'] >= 0.1 else '3g'}}"
 
 
+def group(row: dict) -> str:
+    """The kind of work, by the first of `_GROUPS` that the row's workload begins with."""
+    workload = row["workload"]
+    return next((name for start, name in _GROUPS.items() if workload.startswith(start)), workload)
+
+
 def chart(results, path):
+    """A line for each kind of work, and on it a dot for each row."""
     try:
         from matplotlib.figure import Figure
     except ImportError:
         sys.exit("The JSON is written, but the chart needs matplotlib.")
-    rows = [row for row in results["rows"] if row["ratio"]]
-    ratios, machine = [row["ratio"] for row in rows], results["machine"]
-    figure = Figure(figsize=(9, 1.2 + 0.24 * len(rows)), dpi=100, layout="constrained")
+    rows, machine = [row for row in results["rows"] if row["ratio"]], results["machine"]
+    order = dict.fromkeys([*_GROUPS.values(), *map(group, rows)])
+    names = [name for name in order if name in map(group, rows)]
+    ratios = [row["ratio"] for row in rows]
+    figure = Figure(figsize=(9, 1.2 + 0.27 * len(names)), dpi=100, layout="constrained")
     axes = figure.subplots()
-    bars = axes.barh(
-        [row["title"] for row in rows],
-        [ratio - 1 for ratio in ratios],
-        left=1,
-        color=["#2a7ab0" if ratio >= 1 else "#d9742b" for ratio in ratios],
-    )
-    for bar, row in zip(bars, rows, strict=True):
-        place = max(row["ratio"], 1) * 1.04, bar.get_center()[1]
-        axes.text(*place, f"{row['ratio']:.2f}x {row['fastest_peer']}", va="center", size=8)
-    axes.set(xscale="log", xlim=(0.8 * min([1, *ratios]), 2.5 * max([1, *ratios])))
-    ticks = [x for x in (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64) if 0.8 * min([1, *ratios]) <= x]
-    ticks = [x for x in ticks if x <= axes.get_xlim()[1]]
+    colours = ["#2a7ab0" if ratio >= 1 else "#d9742b" for ratio in ratios]
+    axes.scatter(ratios, [names.index(group(row)) for row in rows], 36, colours, alpha=0.8)
+    low, high = 0.8 * min([1, *ratios]), 1.25 * max([1, *ratios])
+    ticks = [x for x in (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64) if low <= x <= high]
+    axes.set(xscale="log", xlim=(low, high), ylim=(len(names) - 0.4, -0.6), axisbelow=True)
     axes.set_xticks(ticks, [f"{x}x" for x in ticks])
-    axes.set_ylim(len(rows) - 0.4, -0.6)
+    axes.set_yticks(range(len(names)), names)
     axes.minorticks_off()
-    axes.tick_params(labelsize=8)
+    axes.grid(color="0.92")
     axes.axvline(1, color="black", linewidth=0.8)
     axes.spines[["top", "right"]].set_visible(False)
     figure.suptitle(

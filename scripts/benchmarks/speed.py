@@ -25,6 +25,7 @@ def measure(row, workers, turns, with_growth):
     contenders = {name: workers[name] for name in (OURS, *row.peers)}
     libraries = race(contenders, row, turns)
     result = {"title": row.title, "flops": row.flops, "bytes": row.bytes, "libraries": libraries}
+    result["workload"] = row.workload
     if with_growth:
         resized = round(row.arguments[0] * row.growth), *row.arguments[1:]
         other = race({OURS: workers[OURS]}, row._replace(arguments=resized), 1)[OURS]

@@ -1,5 +1,6 @@
 """Every member of every family on a sharded batch, and under `shard_map`."""
 
+import gc
 import json
 
 import jax
@@ -100,6 +101,7 @@ PER_DRAW = ("sample", "rsample", "log_prob", "prob", "cdf", "icdf")
 
 
 def print_faults():
+    gc.set_threshold(100_000)  # As in conftest.py, which this process has not read.
     found = {}
     for name, entry in ENTRIES.items():
         try:
