@@ -17,7 +17,11 @@
 
 #define INLINE inline __attribute__((always_inline))
 #define LAMBDA __attribute__((always_inline))
+#if defined(__SANITIZE_ADDRESS__)
+#define UNROLL  // Instrumented and unrolled, the matmul would take minutes to compile.
+#else
 #define UNROLL _Pragma("GCC unroll 32")
+#endif
 
 namespace paddlejax::ISA {
 

@@ -137,7 +137,8 @@ class NegativeBinomial(Family):
 
     def kl(self, q):
         """For a close pair each term gains `Q(k) - P(k)`. Those sum to 0."""
-        close = abs(q.n / self.n - 1) + abs(q.p / self.p - 1) * (1 + self.n) / (1 - self.p) < 0.1
+        counts = abs(q.n / self.n - 1) * sqrt(1 + self.n)
+        close = counts + abs(q.p / self.p - 1) * (1 + self.n) / (1 - self.p) < 0.1
 
         def term(k, log_mass):
             change = q.log_prob(k) - log_mass
