@@ -48,11 +48,12 @@ def step(size: int, name: str) -> tuple:
     }
     images, *rest = map(torch.tensor, runs.batch(name, 0, size, *data))
     images = images.contiguous(memory_format=torch.channels_last)
-    loss_of = torch_setup.compiled(port.loss)
+    # With its loss compiled too, torch 2.13 gives the segmenter a gradient of nearly 0.
+    forward = torch_setup.compiled(model)
 
     def run() -> float:
         optimizer.zero_grad()
-        loss = loss_of(model, images, *rest)
+        loss = port.loss(forward, images, *rest)
         loss.backward()
         if "grad_clip" in recipe:
             torch.nn.utils.clip_grad_norm_(clipped, recipe["grad_clip"])
