@@ -22,8 +22,8 @@ def distance(ours: np.ndarray, theirs: np.ndarray) -> float:
     return np.abs(np.asarray(ours) - theirs).max() / np.abs(theirs).max()
 
 
-def gradient_errors(model: Any, inputs: dict[str, Any], theirs: Any) -> dict[str, float]:
-    """All gradients together in float32, and the worst one alone with our side in float64.
+def gradient_errors(model: Any, inputs: dict[str, Any], folder: Path) -> dict[str, float]:
+    """All gradients together in float32, and the worst one alone with both sides in float64.
 
     A scalar's gradient is a sum that may nearly cancel, which leaves mostly rounding error. Paddle
     gives none for the weights before a value that is marked `stop_gradient`, which we do not heed.
@@ -34,13 +34,14 @@ def gradient_errors(model: Any, inputs: dict[str, Any], theirs: Any) -> dict[str
         found = nnx.grad(lambda model: jnp.cos(3 * model(**given)).sum())(cast)
         return jax.device_get(leaves_by_path(found))
 
+    theirs, exact = (np.load(place / "gradients.npz") for place in (folder, folder / "float64"))
     narrow = gradients("float32")
     with jax.enable_x64(True):
         wide = gradients("float64")
     together = (np.concatenate([side[key].ravel() for key in theirs]) for side in (narrow, theirs))
     return {
         f"{len(theirs)} of {len(narrow)} gradients": distance(*together),
-        "the worst of them in float64": np.max([distance(wide[k], theirs[k]) for k in theirs]),
+        "the worst of them in float64": np.max([distance(wide[k], exact[k]) for k in theirs]),
     }
 
 
@@ -53,7 +54,7 @@ def agrees(folder: Path) -> bool:
     mirrored = {name: x[..., ::-1] if x.ndim > 1 else x for name, x in inputs.items()}
     spread = min(map(distance, jax.tree.leaves(model(**mirrored)), outputs))
     if (folder / "gradients.npz").exists():
-        errors |= gradient_errors(model, inputs, np.load(folder / "gradients.npz"))
+        errors |= gradient_errors(model, inputs, folder)
     is_good = all(error <= TOLERANCE for error in errors.values()) and spread > 100 * TOLERANCE
     figures = ", ".join(f"{kind} {error:.0e}" for kind, error in errors.items())
     verdict = "ok" if is_good else "FAILED"

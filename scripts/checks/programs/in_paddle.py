@@ -26,6 +26,7 @@ if __name__ == "__main__":
     for folder in sorted(Path(root).iterdir()):
         np.savez(folder / "outputs.npz", *predict(folder, dict(np.load(folder / "inputs.npz"))))
     for folder in (Path(root, name) for name in trained):
-        np.savez(
-            folder / "gradients.npz", **gradients(folder, dict(np.load(folder / "inputs.npz")))
-        )
+        inputs = dict(np.load(folder / "inputs.npz"))
+        for place, dtype in ((folder, "float32"), (folder / "float64", "float64")):
+            cast = {name: x.astype(dtype) for name, x in inputs.items()}
+            np.savez(place / "gradients.npz", **gradients(place, cast))

@@ -85,6 +85,14 @@ def calibrated(
     return changed
 
 
+def write_in_float64(file: Path, weights: dict[str, Any], folder: Path) -> None:
+    """The same PIR program and weights, with every float32 widened."""
+    folder.mkdir()
+    text = file.read_text().replace('.t_f32"', '.t_f64"').replace('"float32"', '"float64"')
+    (folder / "model.json").write_text(text)
+    _files.write(_files.read_program(folder / "model.json"), weights, folder / "model")
+
+
 def main(target: Path, source: Path) -> None:
     with tempfile.TemporaryDirectory() as unpacked:
         if source.is_file():
@@ -97,6 +105,8 @@ def main(target: Path, source: Path) -> None:
             folder.mkdir()
             weights |= jax.jit(calibrated, static_argnums=0)(program, weights, inputs)
             _files.write(program, weights, folder / "model")
+            if file.suffix == ".json":
+                write_in_float64(file, weights, folder / "float64")
             np.savez(folder / "inputs.npz", **inputs)
 
 
