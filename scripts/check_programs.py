@@ -20,7 +20,7 @@ if __name__ == "__main__":
     ours, theirs = environments.project("dev"), environments.peer("paddle")
     with tempfile.TemporaryDirectory() as folder:
         for python, module, *rest in [
-            (ours, "seeding", arguments.programs.resolve()),
+            (ours, "seeding", arguments.programs.resolve(), *arguments.train),
             (theirs, "in_paddle", *arguments.train),
             (ours, "comparing"),
         ]:

@@ -85,13 +85,12 @@ def chart(results, path):
     except ImportError:
         sys.exit("The JSON is written, but the chart needs matplotlib.")
     rows, machine = [row for row in results["rows"] if row["ratio"]], results["machine"]
-    order = dict.fromkeys([*_GROUPS.values(), *map(group, rows)])
-    names = [name for name in order if name in map(group, rows)]
-    ratios = [row["ratio"] for row in rows]
+    groups, ratios = [group(row) for row in rows], [row["ratio"] for row in rows]
+    names = [name for name in dict.fromkeys([*_GROUPS.values(), *groups]) if name in groups]
     figure = Figure(figsize=(9, 1.2 + 0.27 * len(names)), dpi=100, layout="constrained")
     axes = figure.subplots()
     colours = ["#2a7ab0" if ratio >= 1 else "#d9742b" for ratio in ratios]
-    axes.scatter(ratios, [names.index(group(row)) for row in rows], 36, colours, alpha=0.8)
+    axes.scatter(ratios, [names.index(name) for name in groups], 36, colours, alpha=0.8)
     low, high = 0.8 * min([1, *ratios]), 1.25 * max([1, *ratios])
     ticks = [x for x in (0.25, 0.5, 1, 2, 4, 8, 16, 32, 64) if low <= x <= high]
     axes.set(xscale="log", xlim=(low, high), ylim=(len(names) - 0.4, -0.6), axisbelow=True)

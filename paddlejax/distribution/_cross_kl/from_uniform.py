@@ -58,22 +58,27 @@ def _deviance_at(a: Array, scale: Array, x: Array, excess: Array) -> Array:
     return deviance_from_log(a, excess, log_scaled_share(a, scale, x, scale * x, excess))
 
 
+def _off_centre(p: Uniform, a: Array, rate: Array) -> tuple[Array, Array]:
+    """`m` and `D(a, rate m)`, which counts the rounding error of `m`."""
+    middle, error = two_sum(p.low / 2, p.high / 2)
+    return middle, _deviance_at(a, rate, middle, product_minus(rate, middle, a) + rate * error)
+
+
 @cross_kl(Uniform, Exponential)
 def _exponential(p: Uniform, q: Exponential) -> Array:
     """`rate m - ln(rate w) = D(1, rate m) + ln(m / w) + 1`."""
     inside, p = _inside(p, math.inf)
-    one, (middle, error) = jnp.ones_like(q.rate), two_sum(p.low / 2, p.high / 2)
-    excess = product_minus(q.rate, middle, one) + q.rate * error
+    middle, off_centre = _off_centre(p, jnp.ones_like(q.rate), q.rate)
     widths = log_ratio(middle, p._radius, p.low) + (1 - math.log(2))
-    return jnp.where(inside, _deviance_at(one, q.rate, middle, excess) + widths, jnp.inf)
+    return jnp.where(inside, off_centre + widths, jnp.inf)
 
 
 @cross_kl(Uniform, Gamma)
 def _gamma(p: Uniform, q: Gamma) -> Array:
     """`ln(m / (w a)) + S(a) + D(a, rate m) + (a - 1) (ln m - E[ln x])`."""
     inside, p = _inside(p, math.inf)
-    a, radius, (middle, error) = q.concentration, p._radius, two_sum(p.low / 2, p.high / 2)
-    off_centre = _deviance_at(a, q.rate, middle, product_minus(q.rate, middle, a) + q.rate * error)
+    a, radius = q.concentration, p._radius
+    middle, off_centre = _off_centre(p, a, q.rate)
     # The powers of a that cancel are taken in one logarithm.
     root = jnp.sqrt(a)
     widths = -jnp.log(2 * divide(radius, middle) * root) + (factorial_remainder(a) - jnp.log(root))

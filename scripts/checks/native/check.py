@@ -84,12 +84,12 @@ def check(name: str, recorded: list[list[recording.Call]]) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("checks", nargs="*", help=f"of {', '.join(CHECKS)}. Default: all")
-    parser.add_argument("--seeds", type=int, default=32, help="at most so many, of each operation")
+    parser.add_argument("--seeds", type=int, help="at most so many, of each operation")
     options = parser.parse_args()
     names = options.checks or list(CHECKS)
     if unknown := set(names) - set(CHECKS):
         parser.error(f"no check is named {', '.join(unknown)}")
-    seeds = min(options.seeds, max(CHECKS[name].seeds for name in names))
-    recorded = [recording.record([seed]) for seed in range(seeds)]
+    seeds = range(max(CHECKS[name].seeds for name in names))[: options.seeds]
+    recorded = [recording.record([seed]) for seed in seeds]
     for name in names:
         check(name, recorded)

@@ -93,7 +93,7 @@ def write_in_float64(file: Path, weights: dict[str, Any], folder: Path) -> None:
     _files.write(_files.read_program(folder / "model.json"), weights, folder / "model")
 
 
-def main(target: Path, source: Path) -> None:
+def main(target: Path, source: Path, trained: Sequence[str]) -> None:
     with tempfile.TemporaryDirectory() as unpacked:
         if source.is_file():
             shutil.unpack_archive(source, unpacked, filter="data")
@@ -105,10 +105,10 @@ def main(target: Path, source: Path) -> None:
             folder.mkdir()
             weights |= jax.jit(calibrated, static_argnums=0)(program, weights, inputs)
             _files.write(program, weights, folder / "model")
-            if file.suffix == ".json":
+            if folder.name in trained:
                 write_in_float64(file, weights, folder / "float64")
             np.savez(folder / "inputs.npz", **inputs)
 
 
 if __name__ == "__main__":
-    main(*map(Path, sys.argv[1:]))
+    main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:])
