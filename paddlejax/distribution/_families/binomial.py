@@ -164,10 +164,15 @@ class Binomial(ScalarFamily, Trials):
 @closed_kl(Binomial)
 def _kl(p: Binomial, q: Binomial) -> Array:
     """For equal counts, `n KL(Bernoulli(p) || Bernoulli(q))`, as the trials are independent."""
-    equal = times(p._trials, coins_kl(p._coin, q._coin))
-    differ = (p._trials != q._trials).any()  # If none does, nothing reads the next result.
-    unequal = lax.cond(differ, jax.checkpoint(_unequal_kl), lambda p, q: p._trials, p, q)
-    return jnp.where(p._trials == q._trials, equal, unequal)
+
+    def equal(p: Binomial, q: Binomial) -> Array:
+        return times(p._trials, coins_kl(p._coin, q._coin))
+
+    def mixed(p: Binomial, q: Binomial) -> Array:
+        return jnp.where(p._trials == q._trials, equal(p, q), _unequal_kl(p, q))
+
+    differ = (p._trials != q._trials).any()
+    return lax.cond(differ, jax.checkpoint(mixed), jax.checkpoint(equal), p, q)
 
 
 def _unequal_kl(p: Binomial, q: Binomial) -> Array:

@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from paddlejax.distribution._special.exact import by_precision, product_minus, two_sum
 from paddlejax.distribution._special.logs import (
+    HALF_LOG_2PI,
     deviance,
     deviance_from_log,
     exp_series,
@@ -21,7 +22,11 @@ from paddlejax.distribution._special.logs import (
     log_ratio,
 )
 from paddlejax.distribution._special.split import Split
-from paddlejax.distribution._special.stirling import digamma_remainder, factorial_remainder
+from paddlejax.distribution._special.stirling import (
+    binet_from_one,
+    digamma_remainder,
+    factorial_remainder,
+)
 
 
 def poisson_log_mass(k: Array, mean: Array, excess: Array) -> Array:
@@ -31,11 +36,15 @@ def poisson_log_mass(k: Array, mean: Array, excess: Array) -> Array:
 
 @jax.jit
 def binomial_log_mass(k: Array, n: Array, p: Array, excess: Array) -> Array:
-    """The log of `P(k) = C(n, k) p^k (1 - p)^(n - k)`, given `n p - k`.
+    """The log of `P(k) = C(n, k) p^k (1 - p)^(n - k)`, for whole counts, given `n p - k`.
 
-    ln P(k) = S(n) - S(k) - S(n - k) - D(k, n p) - D(n - k, n (1 - p))
+        ln P(k) = S(n) - S(k) - S(n - k) - D(k, n p) - D(n - k, n (1 - p))
+
+    With Binet's `δ(a) = S(a) - ln(2π a) / 2`, the three `S` share one logarithm.
     """
-    ways = factorial_remainder(n) - factorial_remainder(k) - factorial_remainder(n - k)
+    whole, first, rest = (jnp.maximum(x, 1) for x in (n, k, n - k))
+    ways = jnp.log(1 / first + 1 / rest) / 2 - HALF_LOG_2PI
+    ways += binet_from_one(whole) - binet_from_one(first) - binet_from_one(rest)
     ways = jnp.where((k == 0) | (k == n), 0, ways)
     return ways - deviance(k, n * p, excess) - deviance(n - k, n * (1 - p), -excess)
 

@@ -215,11 +215,16 @@ def log_half_step(a: Array) -> Array:
     return change - (a + 1) * log1p_gap(v / 2) - jnp.log1p(divide(v / 4, a)) / 2
 
 
+def binet_from_one(a: Array) -> Array:
+    """`δ(a) = P(1 / a)`, for `a >= 1` only. It takes no logarithm."""
+    return polynomial(_coefficients(a), 1 / a)
+
+
 def binet(a: Array) -> Array:
-    """`δ(a) = S(a) - ln(2π a) / 2`, which from 1 on is `P(1 / a)`."""
-    w, small = 1 / jnp.where(a < 1, 1, a), jnp.where(a < 1, a, 1)
+    """`δ(a) = S(a) - ln(2π a) / 2`."""
+    small = jnp.where(a < 1, a, 1)
     direct = factorial_remainder(small) - jnp.log(small) / 2 - HALF_LOG_2PI
-    return jnp.where(a < 1, direct, polynomial(_coefficients(a), w))
+    return jnp.where(a < 1, direct, binet_from_one(jnp.where(a < 1, 1, a)))
 
 
 def binet_slope(a: Array) -> Array:

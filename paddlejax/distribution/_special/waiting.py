@@ -13,6 +13,7 @@ from jax import Array, lax
 
 from paddlejax.distribution._special.exact import by_precision, divide, gauss_legendre, not_negative
 from paddlejax.distribution._special.logs import (
+    HALF_LOG_2PI,
     deviance_from_log,
     expm1_gap,
     log_ratio,
@@ -21,8 +22,9 @@ from paddlejax.distribution._special.logs import (
 from paddlejax.distribution._special.quadrature import weighted_sums
 from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.stirling import (
+    binet,
+    binet_from_one,
     digamma_remainder,
-    factorial_remainder,
 )
 
 
@@ -41,9 +43,14 @@ def deviances(k: Array, n: Array, odds: Split, excess: Array) -> Array:
 
 @jax.jit
 def log_mass(k: Array, n: Array, odds: Split, excess: Array) -> Array:
-    """`ln P(k) = ln(n / N) + S(N) - S(k) - S(n) - D(k, N p) - D(n, N q)`, given `N p - k`."""
-    ways = (factorial_remainder(n + k) - factorial_remainder(n)) - factorial_remainder(k)
-    return jnp.where(k == 0, 0, ways + log_ratio(n, n + k, -k)) - deviances(k, n, odds, excess)
+    """`ln P(k)` at a `k` that is 0 or from 1 on, given `N p - k`. `δ` is Binet's function.
+
+    ln P(k) = ln(n / (2π k N)) / 2 + δ(N) - δ(k) - δ(n) - D(k, N p) - D(n, N q)
+    """
+    count = jnp.where(k == 0, 1, k)
+    ways = (log_ratio(n, n + count, -count) - jnp.log(count)) / 2 - HALF_LOG_2PI
+    ways += binet_from_one(n + count) - binet(jnp.where(n == 0, 1, n)) - binet_from_one(count)
+    return jnp.where(k == 0, 0, ways) - deviances(k, n, odds, excess)
 
 
 def _log_mass_at_mean(n: Array, mean: Array) -> Callable[[Array, Array], Array]:
