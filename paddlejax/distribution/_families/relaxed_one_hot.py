@@ -3,6 +3,7 @@
 import math
 from typing import ClassVar
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -113,7 +114,7 @@ class RelaxedOneHotCategorical(OverClasses):
     def _log_density(self, scores: Array, log_x: Array) -> Array:
         """Given `w = softmax(scores)` and `ln x`, of which the masked entries are ignored."""
         possible = self._possible
-        log_w = log_softmax(jnp.where(possible, scores, -jnp.inf))
+        log_w = jax.nn.log_softmax(jnp.where(possible, scores, -jnp.inf))
         shares = jnp.where(possible, finite_or_zero(log_w) - log_x, 0).sum(-1)
         freedom = possible.sum(-1) - 1
         log_factorials = [math.lgamma(k + 1) for k in range(self.event_shape[0])]

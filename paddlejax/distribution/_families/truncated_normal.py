@@ -21,6 +21,7 @@ from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._roots import on_its_quantile, quantile
 from paddlejax.distribution._sampling import noise
 from paddlejax.distribution._special.exact import (
+    Operand,
     by_precision,
     clip,
     clip_finite,
@@ -29,7 +30,7 @@ from paddlejax.distribution._special.exact import (
     gauss_legendre,
 )
 from paddlejax.distribution._special.logs import deviance_from_log, log_ratio
-from paddlejax.distribution._special.quadrature import weighted_sums
+from paddlejax.distribution._special.quadrature import unrolled_sum
 from paddlejax.distribution._special.split import Split, choose
 from paddlejax.distribution._special.truncated import (
     Window,
@@ -124,21 +125,31 @@ class TruncatedNormal(ScalarFamily):
     def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
         """Drawn about the mode, where the floats are finest."""
         mode = lax.stop_gradient(self._stand_in())
-        moved = self._replace(loc=self.loc - mode, low=self.low - mode, high=self.high - mode)
-        offset = on_its_quantile(moved, lax.stop_gradient(moved)._fixed_draw(key, shape))
+        moved = self._about_mode
+        offset = on_its_quantile(moved, lax.stop_gradient(self)._draw_offset(key, shape))
         offset = jnp.where(offset == moved.high, moved.high, offset)
         offset = jnp.where(offset == moved.low, moved.low, offset)
         x = mode + offset
         inside = lax.stop_gradient(jnp.clip(x, self.low, self.high) - x)
         return x + inside, moved._log_prob(offset)
 
-    def _fixed_draw(self, key: Array, shape: Shape) -> Array:
-        level = noise.uniform(key, shape, self.dtype)
+    @property
+    def _about_mode(self) -> "TruncatedNormal":
+        mode = lax.stop_gradient(self._stand_in())
+        return self._replace(loc=self.loc - mode, low=self.low - mode, high=self.high - mode)
+
+    def _draw_offset(self, key: Array, shape: Shape) -> Array:
+        """Each branch makes its own noise, since XLA fuses nothing across a `cond`."""
+
+        def draw(careful: bool) -> Array:
+            moved, level = self._about_mode, noise.uniform(key, shape, self.dtype)
+            guess = moved._guess(level, far=careful)
+            return moved._refined(level, guess) if careful else guess
+
         # For a wide interval near `loc`, the textbook's quantile is as good as its rounding.
         plain = abs(self._stand_in() - self.loc) < 4 * self.scale
         plain &= self.high - self.low > self.scale / 8
-        guess = self._guess(level)
-        return lax.cond(plain.all(), lambda: guess, lambda: self._refined(level, guess))
+        return lax.cond(plain.all(), lambda: draw(careful=False), lambda: draw(careful=True))
 
     def _log_prob(self, x: Array) -> Array:
         return log_density(*self._parameters, x, jnp.ones_like(self.scale))
@@ -159,8 +170,8 @@ class TruncatedNormal(ScalarFamily):
         on_end = (bend < _ALMOST_LINEAR) & ((x == self.low) | (x == self.high))
         return jnp.where(on_end | (bend < jnp.finfo(x.dtype).eps), from_end, x)
 
-    def _guess(self, level: Split) -> Array:
-        """`Φ⁻¹((1 - u) Φ(a) + u Φ(b))`. From five deviations out, the hazard is `z + 1 / a`."""
+    def _guess(self, level: Split, far: bool = True) -> Array:
+        """`Φ⁻¹((1 - u) Φ(a) + u Φ(b))`. If `far`, the hazard is `z + 1 / a` from `a = 5` on."""
         mode = self._stand_in()
         mirrored, slope = mode < self.loc, abs(mode - self.loc) / self.scale
         level, sign = level.flipped(mirrored), jnp.where(mirrored, -1, 1)
@@ -170,10 +181,11 @@ class TruncatedNormal(ScalarFamily):
         below = level.q * jnp.where(first < 0, a, 1 - a) + level.p * (1 - b)
         above = level.q * jnp.where(first < 0, 1 - a, a) + level.p * b
         lesser = jnp.maximum(jnp.minimum(below, above), jnp.finfo(a.dtype).tiny)
-        within = ndtri(lesser) * jnp.where(below < above, 1, -1) - slope
-        hazard = slope + 1 / slope
-        fall = -jnp.log(level.q + level.p * jnp.exp(-last * (hazard + last / 2)))
-        t = jnp.where(slope > 5, reach(hazard, jnp.maximum(fall, 0)), within)
+        t = ndtri(lesser) * jnp.where(below < above, 1, -1) - slope
+        if far:
+            hazard = slope + 1 / slope
+            fall = -jnp.log(level.q + level.p * jnp.exp(-last * (hazard + last / 2)))
+            t = jnp.where(slope > 5, reach(hazard, jnp.maximum(fall, 0)), t)
         return jnp.clip(mode + self.scale * (sign * t), self.low, self.high)
 
     def _from_end(self, level: Split) -> tuple[Array, Array]:
@@ -207,19 +219,18 @@ def _kl(p: TruncatedNormal, q: TruncatedNormal) -> Array:
     KL = -ln Q(I) + KL(p || q given I)
     """
     covered = (q.low <= p.low) & (p.high <= q.high)
-    cuts, ends = jnp.stack([p.low, p.high]), jnp.stack([q.low, q.high])
-    cuts, ends = (jnp.where(covered & jnp.isfinite(cuts), x, p._stand_in()) for x in (cuts, ends))
-    # The windows of q over I, below I and above I.
-    lows, highs = jnp.stack([p.low, ends[0], cuts[1]]), jnp.stack([p.high, cuts[0], ends[1]])
-    parts, own = window(q.loc, q.scale, lows, highs), p._window
-    # Or XLA would repeat the quadratures for each use.
-    own, masses = lax.optimization_barrier((own, parts.mass))
-    parts = parts._replace(mass=masses)
-    inner, margins = (Window(*(x[i] for x in parts)) for i in (0, slice(1, 3)))
-    heights = -inner.fall(divide(margins.anchor - inner.anchor, q.scale))
-    odds = divide(margins.mass, inner.mass)
-    top = lax.stop_gradient(jnp.maximum((heights + jnp.log(odds)).max(0), 0))
-    outside = top + jnp.log1p((odds * jnp.exp(heights - top)).sum(0) + jnp.expm1(-top))
+    own, inner = p._window, window(q.loc, q.scale, p.low, p.high)
+
+    def margin(cut: Array, low: Array, high: Array) -> tuple[Array, Array]:
+        """`Q(low, high) / Q(I)`, as a factor and an exponent."""
+        ends = (jnp.where(covered & jnp.isfinite(cut), x, p._stand_in()) for x in (low, high))
+        part = window(q.loc, q.scale, *ends)
+        distance = divide(part.anchor - inner.anchor, q.scale)
+        return divide(part.mass, inner.mass), -inner.fall(distance)
+
+    (a, x), (b, y) = margin(p.low, q.low, p.low), margin(p.high, p.high, q.high)
+    top = lax.stop_gradient(jnp.maximum(jnp.maximum(x + jnp.log(a), y + jnp.log(b)), 0))
+    outside = top + jnp.log1p(a * jnp.exp(x - top) + b * jnp.exp(y - top) + jnp.expm1(-top))
     return jnp.where(covered, outside + _same_interval_kl(p, q, own, inner), jnp.inf)
 
 
@@ -245,11 +256,12 @@ def _same_interval_kl(p: TruncatedNormal, q: TruncatedNormal, own: Window, other
     most = lax.stop_gradient(reach(abs(own.slope), depth))
     first, last = (clip(deviations(x - own.anchor, p.scale), -most, most) for x in p._bounds())
 
-    def term(node: Array) -> list[Array]:
-        t = first + (last - first) * node
+    def term(node: Operand, own: Window, *terms: Array) -> Array:
+        first, width, linear, square = terms
+        t = first + width * node
         gap = t - own.mean
         change = linear * gap + square * (gap * gap - own.variance)
-        return [jnp.exp(-own.fall(t)) * deviance_from_log(1.0, jnp.exp(change) - 1, change)]
+        return jnp.exp(-own.fall(t)) * deviance_from_log(1.0, jnp.exp(change) - 1, change)
 
-    (total,) = weighted_sums(term, gauss_legendre(nodes), [linear])
+    total = unrolled_sum(term, gauss_legendre(nodes), own, first, last - first, linear, square)
     return jnp.where(close, jnp.log1p(total * (last - first) / own.mass), clip_finite(direct))

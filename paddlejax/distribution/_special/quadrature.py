@@ -1,6 +1,7 @@
 """Sums over the nodes of a quadrature rule."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -24,3 +25,21 @@ def weighted_sums(
         return tuple(total + row[1] * x for total, x in zip(sums, f(row[0]), strict=True)), None
 
     return lax.scan(add, tuple(map(jnp.zeros_like, like)), jnp.asarray(rule, like[0].dtype))[0]
+
+
+def unrolled_sum(f: Callable[..., Array], rule: np.ndarray, *arguments: Any) -> Array:
+    """`Σ weight f(node, *arguments)`, unrolled so that it fuses with what makes and uses it.
+
+    A derivative takes the loop of `weighted_sums`, since it would keep every node's terms.
+    """
+
+    @jax.custom_jvp
+    def total(*given: Any) -> Array:
+        first, *rest = (weight * f(node, *given) for node, weight in rule.tolist())
+        return sum(rest, first)
+
+    def looped(*given: Any) -> Array:
+        return weighted_sums(lambda node: [f(node, *given)], rule, [f(0.0, *given)])[0]
+
+    total.defjvp(lambda primals, tangents: jax.jvp(looped, primals, tangents))
+    return total(*arguments)
