@@ -15,8 +15,11 @@ GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
 TAILS = ("cdf", "survival", "log_cdf", "log_survival")
 WITH_TAILS = [name.rpartition("-")[0] for name in GRID if name.endswith("-log_survival")]
 OF_TAILS = {f"{row}-{op}" for row in WITH_TAILS for op in TAILS}
-# Each of these rows has one case that is held to four digits only: see docs/distributions.md.
-NEAR_A_ZERO = {"Beta-beta-log_prob", "Binomial-probs-entropy"}
+# The value of the first and the slope of the second are near 0: see docs/distributions.md.
+NEAR_A_ZERO = [
+    ("log_prob", {"alpha": 37.57463836669922, "beta": 679379.75}),
+    ("entropy", {"total_count": 11.0, "probs": 0.49836429953575134}),
+]
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -38,7 +41,6 @@ def in_a_gap(case):
 
 def assert_right(cases, answers):
     """Within the tolerances, but for the kinds of case that docs/distributions.md names."""
-    misses = []
     for case, (value, gradient) in zip(cases, answers, strict=True):
         if in_a_gap(case):
             exact = jax.tree.map(references.mp.mpf, case["params"])
@@ -48,9 +50,8 @@ def assert_right(cases, answers):
         is_remote = case["op"] in TAILS and abs(case["expected"]) < 1e-12
         error = scoring.value_error(case, value) / (3 if is_remote else 1)
         error = max(error, scoring.gradient_error(case, gradient))
-        assert error <= 10, (case, value, gradient)
-        misses += [(case, value, gradient)] * int(error > 1)
-    assert len(misses) <= (with_paddlejax.name(cases[0]) in NEAR_A_ZERO), misses
+        most = 10 if (case["op"], case["params"]) in NEAR_A_ZERO else 1
+        assert error <= most, (case, value, gradient)
 
 
 @pytest.mark.parametrize("name", [name for name in GRID if name not in OF_TAILS])
