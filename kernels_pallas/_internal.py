@@ -1,6 +1,7 @@
 """What `paddlejax` uses of this package beyond its public names."""
 
 from kernels_pallas._attention.api import Attention
+from kernels_pallas._average_pool.api import average_pool
 from kernels_pallas._batch_norm.activations import ACTIVATIONS, hardswish, relu
 from kernels_pallas._batch_norm.api import batch_norm
 from kernels_pallas._batch_norm.xla import Norm
@@ -29,6 +30,7 @@ __all__ = [
     "Taps",
     "Weights",
     "Windows",
+    "average_pool",
     "batch_norm",
     "hardswish",
     "is_2_4",

@@ -12,6 +12,8 @@ def max_pool(x: jax.Array, windows: Windows) -> jax.Array:
 
     Of equal maxima, the first in row-major order gets the gradient.
     """
-    if windows.rank <= 2 and x.dtype != bool and dispatch.on_cpu(x):
-        return cpu.max_pool(x, windows=windows).astype(x.dtype)
-    return plain.max_pool(x, windows=windows)
+    if x.dtype == bool or not dispatch.on_cpu(x):
+        return plain.max_pool(x, windows=windows)
+    if windows.rank == 3:
+        return cpu.max_pool_of_volumes(x, windows).astype(x.dtype)
+    return cpu.max_pool(x, windows=windows).astype(x.dtype)

@@ -64,14 +64,15 @@ def _tuned(
         return jnp.moveaxis(y, -1, first - 1)
     if convolves and all(taps.only_repeats for taps in sides):  # It fuses with a following sum.
         return xla.resize(x, first=first, sides=sides)
-    return _native(x, first, sides)
+    return native(x, first, sides)
 
 
-def _native(x: jax.Array, first: int, sides: tuple[Taps, ...]) -> jax.Array:
+def native(x: jax.Array, first: int, sides: tuple[Taps, ...]) -> jax.Array:
+    """The bare calls of the library, for use while a kernel is lowered."""
     if len(sides) == 3:  # The depth goes apart, while the planes are small.
         if sides[0].new_size < sides[0].size:
-            return _native(_native(x, first, sides[:1]), first + 1, sides[1:])
-        return _native(_native(x, first + 1, sides[1:]), first, sides[:1])
+            return native(native(x, first, sides[:1]), first + 1, sides[1:])
+        return native(native(x, first + 1, sides[1:]), first, sides[:1])
     before, after = x.shape[:first], x.shape[first + len(sides) :]
     pair = sides
     if len(sides) == 1:
@@ -79,7 +80,7 @@ def _native(x: jax.Array, first: int, sides: tuple[Taps, ...]) -> jax.Array:
     images = x.reshape(math.prod(before), *(taps.size for taps in pair), math.prod(after))
     shape = len(images), *(taps.new_size for taps in pair), images.shape[-1]
     tables = [a for t in pair for a in (t.starts, t.pixels, t.weights.astype(np.float32))]
-    (y,) = library.call("resize", [shape], images, *map(jnp.asarray, tables))
+    (y,) = library.call("resize", [shape], images, *tables)
     return y.reshape(*before, *(taps.new_size for taps in sides), *after)
 
 

@@ -17,6 +17,7 @@ _GROUPS = {
     "resizing": "Resizing",
     "models.recurrent": "Other layers and CTC",
     "convolution": "Other layers and CTC",
+    "pooling": "Other layers and CTC",
     "ctc": "Other layers and CTC",
     "transforms.mask": "Choosing 2:4 masks",
     "transforms": "Optimizers",

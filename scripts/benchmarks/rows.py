@@ -109,6 +109,20 @@ def _convolutions():
         yield Row(title, "convolution.gradients", arguments, ("torch",), flops=flops)
 
 
+def _pooling():
+    for batch, name, shape, layout, sizes in (
+        (16, "avg_pool2d", (56, 56, 64), "NHWC", (3, 2, 1)),
+        (16, "avg_pool2d", (64, 56, 56), "NCHW", (3, 2, 1)),
+        (16, "adaptive_avg_pool2d", (56, 56, 64), "NHWC", (6,)),
+        (16, "adaptive_avg_pool2d", (64, 56, 56), "NCHW", (6,)),
+        (2, "avg_pool3d", (16, 56, 56, 32), "NDHWC", (3, 2, 1)),
+        (2, "max_pool3d", (16, 56, 56, 32), "NDHWC", (3, 2, 1)),
+    ):
+        title = _sized(f"{name}, size {sizes[0]}, {layout}", (batch, *shape), True)
+        arguments, moved = (batch, name, shape, layout, sizes), 8 * batch * math.prod(shape)
+        yield Row(title, "pooling.gradient", arguments, ("torch",), bytes=moved)
+
+
 def _resizing():
     for batch, channels, sides, size, mode, layout in (
         (8, 64, (64, 64), (128, 128), "bilinear", "NCHW"),
@@ -314,7 +328,7 @@ def _distributions():
 
 def for_platform(platform):
     topics = _training(), _ports(), _models(), _transforms(), _fused(platform)
-    topics += _ctc(), _convolutions(), _resizing(), _distributions(), _tagging()
+    topics += _ctc(), _convolutions(), _pooling(), _resizing(), _distributions(), _tagging()
     on_cpu = _programs() if platform == "cpu" else ()  # As their peers are.
     return [row for topic in (*topics, on_cpu) for row in topic]
 

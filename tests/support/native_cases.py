@@ -129,6 +129,13 @@ def max_pool(draws):
     return lambda x: kernels.max_pool(x, windows), (x,)
 
 
+def average_pool(draws):
+    windows = draws.windows(24, draws.pick(4, 14))
+    divisors = tuple(tuple(draws.size(5) for _ in range(count)) for count in windows.output)
+    x = draws.normal(draws.batch(9), *windows.image, draws.size(70))
+    return lambda x: kernels.average_pool(x, windows, divisors), (x,)
+
+
 def resize(draws):
     """Bands of random weights, some of them zero, along one to three sides."""
 
@@ -219,15 +226,8 @@ OPERATIONS = {
     make.__name__: make
     for make in (
         *(dense, grouped, wide, depthwise, mobile, three_by_three, batch_norm, layer_norm),
-        *(
-            max_pool,
-            recurrence,
-            softmax,
-            attention,
-            sparse_matmul,
-            cross_entropy,
-            linear_cross_entropy,
-        ),
+        *(max_pool, average_pool, resize, recurrence, softmax, attention, sparse_matmul),
+        *(cross_entropy, linear_cross_entropy),
     )
 }
 

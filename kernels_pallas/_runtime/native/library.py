@@ -51,7 +51,7 @@ def _path() -> Path:
 def call(
     kernel: str,
     results: Sequence[Any],
-    *operands: jax.Array | None,
+    *operands: jax.Array | np.ndarray | None,
     options: Sequence[int] = (),
     in_place: tuple[int, int] | None = None,
 ) -> list[Any]:

@@ -1,6 +1,6 @@
 """Which pixels of an axis make each pixel of a resized one, and with what weights.
 
-A function here takes the two sizes and `step`, the distance between new pixels in old ones. All is
+A filter here takes the two sizes and `step`, the distance between new pixels in old ones. All is
 known when tracing, so the weights are made once.
 
 Places are found in the precision of `step`, a NumPy scalar. For float32 that rounds them as Paddle
@@ -43,6 +43,21 @@ def antialiased(size: int, new_size: int, step: np.floating, centred: bool, cubi
     weights = _keys(distances / stretch, a=-0.5) if cubic else _triangle(distances / stretch)
     weights *= (pixels >= 0) & (pixels < size)
     return Taps.of(size, pixels.clip(0, size - 1), weights / weights.sum(1, keepdims=True))
+
+
+@_remembered
+def area(size: int, new_size: int) -> Taps:
+    """The mean of each cell."""
+    pixels, inside = cells(size, new_size)
+    return Taps.of(size, pixels, inside / inside.sum(1, keepdims=True))
+
+
+def cells(size: int, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """Adaptive pooling's `[cell, pixel]`, and which are inside. A short cell repeats its last."""
+    cell = np.arange(count)[:, None]
+    start, end = cell * size // count, -(-(cell + 1) * size // count)
+    pixels = start + np.arange((end - start).max())
+    return np.minimum(pixels, end - 1), pixels < end
 
 
 def _places(new_size: int, step: np.floating, centred: bool) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Max, average and adaptive pooling, for any number of spatial axes."""
 
-import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,6 +12,7 @@ from jax.typing import ArrayLike
 from kernels_pallas import _internal as kernels
 from kernels_pallas._internal import Windows
 from paddlejax._core.checks import as_floating, check_number, widen
+from paddlejax.nn.functional import _filters
 from paddlejax.nn.functional._windows import Layout, Padding, Size
 
 OutputSize = int | Sequence[int | None]
@@ -47,29 +47,33 @@ def avg_pool(
     """`avg_pool2d` at any rank."""
     x = layout.to_channels_last(as_floating(x))
     asked, windows = _pool_windows(layout, x, kernel_size, stride, padding, ceil_mode)
-    total = windows.reduce(widen(x), 0.0, jax.lax.add)
 
-    def counted(axis: int) -> np.ndarray:
+    def counted(axis: int) -> tuple[float, ...]:
         before, after = asked.padding[axis]
         start = np.arange(windows.output[axis]) * windows.stride[axis] - before
         low, high = (0, asked.image[axis]) if exclusive else (-before, asked.image[axis] + after)
-        return np.minimum(start + windows.kernel[axis], high) - np.maximum(start, low)
+        end = np.minimum(start + windows.kernel[axis], high)
+        return tuple((end - np.maximum(start, low)).tolist())
 
     if divisor_override is None:
-        counts = functools.reduce(np.multiply.outer, map(counted, range(layout.rank)))
-        mean = total / counts[..., None].astype(total.dtype)
+        mean = kernels.average_pool(x, windows, tuple(map(counted, range(layout.rank))))
     else:
         check_number("divisor_override", divisor_override, float(np.finfo(np.float32).tiny))
-        mean = total / divisor_override
+        mean = kernels.average_pool(widen(x), windows, ((1,),) * layout.rank) / divisor_override
     return layout.from_channels_last(mean.astype(x.dtype))
 
 
 def adaptive_avg_pool(layout: Layout, x: ArrayLike, output_size: OutputSize) -> jax.Array:
     """`adaptive_avg_pool2d` at any rank."""
-    x, axes = layout.to_channels_last(as_floating(x)), _axes_within_cells(layout)
-    cells, inside = _cells(layout, widen(x), output_size)
-    cells = cells if inside.all() else jnp.where(inside, cells, 0)
-    mean = cells.sum(axes) / inside.sum(axes).astype(cells.dtype)
+    x = layout.to_channels_last(as_floating(x))
+    counts, mean = _cell_counts(layout, x, output_size), widen(x)
+    if math.prod(counts) == 1:
+        mean = mean.mean(range(1, layout.rank + 1), keepdims=True)
+    elif tiles := _tiles(x, counts):
+        mean = kernels.average_pool(mean, tiles, tuple((size,) for size in tiles.kernel))
+    else:
+        for axis, count in enumerate(counts, 1):
+            mean = kernels.resize(mean, axis, (_filters.area(x.shape[axis], count),))
     return layout.from_channels_last(mean.astype(x.dtype))
 
 
@@ -78,10 +82,13 @@ def adaptive_max_pool(
 ) -> Any:
     """`adaptive_max_pool2d` at any rank."""
     x = layout.to_channels_last(x)
+    counts = _cell_counts(layout, x, output_size)
+    if not return_mask and (tiles := _tiles(x, counts)):
+        return layout.from_channels_last(kernels.max_pool(x, tiles))
 
     def reduce(operands: Any, identities: Any, combine: Callable[..., Any]) -> Any:
-        cells = tuple(_cells(layout, operand, output_size)[0] for operand in operands)
-        return jax.lax.reduce(cells, identities, combine, _axes_within_cells(layout))
+        cells = tuple(_cells(operand, counts) for operand in operands)
+        return jax.lax.reduce(cells, identities, combine, range(2, 2 * layout.rank + 1, 2))
 
     index = _argmax(x, reduce)
     pixels, flat_index = (jax.lax.collapse(a, 1, layout.rank + 1) for a in (x, index))
@@ -134,26 +141,29 @@ def _argmax(x: jax.Array, reduce: Callable[..., Any]) -> jax.Array:
     return reduce(operands, identities, better)[1]
 
 
-def _axes_within_cells(layout: Layout) -> tuple[int, ...]:
-    return tuple(range(2, 2 * layout.rank + 1, 2))
+def _cell_counts(layout: Layout, x: jax.Array, output_size: OutputSize) -> tuple[int, ...]:
+    sizes = output_size if isinstance(output_size, Sequence) else (output_size,) * layout.rank
+    filled = [x.shape[1 + i % layout.rank] if n is None else n for i, n in enumerate(sizes)]
+    return layout.sizes("output_size", filled)
 
 
-def _cells(layout: Layout, x: jax.Array, output_size: OutputSize) -> tuple[jax.Array, np.ndarray]:
-    """Channels-last `x` with each spatial axis split into `[cell, pixel]`, and what is in a cell.
+def _tiles(x: jax.Array, counts: tuple[int, ...]) -> Windows | None:
+    """The cells as windows, if their counts divide the sides."""
+    image = x.shape[1:-1]
+    sizes, left = zip(*map(divmod, image, counts), strict=True)
+    return None if any(left) else Windows.square(image, 1)._replace(kernel=sizes, stride=sizes)
+
+
+def _cells(x: jax.Array, counts: tuple[int, ...]) -> jax.Array:
+    """Channels-last `x` with each spatial axis split into `[cell, pixel]`.
 
     A cell that is shorter than the longest repeats its last pixel.
     """
-    sizes = output_size if isinstance(output_size, Sequence) else (output_size,) * layout.rank
-    filled = [x.shape[1 + i % layout.rank] if n is None else n for i, n in enumerate(sizes)]
-    inside = []
-    for i, count in enumerate(layout.sizes("output_size", filled)):
+    for i, count in enumerate(counts):
         axis = 1 + 2 * i
-        size, cell = x.shape[axis], np.arange(count)[:, None]
-        start, end = cell * size // count, -(-(cell + 1) * size // count)
-        pixel = start + np.arange((end - start).max())
-        inside.append(pixel < end)
-        if size % count:
-            x = jnp.take(x, np.minimum(pixel, end - 1), axis, mode="clip")
+        pixels, _ = _filters.cells(x.shape[axis], count)
+        if x.shape[axis] % count:
+            x = jnp.take(x, pixels, axis, mode="clip")
         else:
-            x = x.reshape(*x.shape[:axis], *pixel.shape, *x.shape[axis + 1 :])
-    return x, functools.reduce(np.multiply.outer, inside)[None, ..., None]
+            x = x.reshape(*x.shape[:axis], *pixels.shape, *x.shape[axis + 1 :])
+    return x
