@@ -5,6 +5,7 @@ thread as with three.
 """
 
 import argparse
+import re
 import shutil
 import subprocess
 import sys
@@ -53,6 +54,12 @@ def _disagreements(calls: list[recording.Call], output: bytes) -> list[str]:
     return wrong
 
 
+def _never_called(recorded: list[list[recording.Call]]) -> set[str]:
+    listing = Path(build.__file__).with_name("kernels.cc").read_text()
+    called = {call.name for calls in recorded for call in calls}
+    return set(re.findall(r"DO\((\w+)\)", listing)) - called
+
+
 def check(name: str, recorded: list[list[recording.Call]]) -> None:
     toolchain, runner, seeds = CHECKS[name]
     if name == "neon" and not all(map(shutil.which, (toolchain.command[0], runner[0]))):
@@ -91,5 +98,7 @@ if __name__ == "__main__":
         parser.error(f"no check is named {', '.join(unknown)}")
     seeds = range(max(CHECKS[name].seeds for name in names))[: options.seeds]
     recorded = [recording.record([seed]) for seed in seeds]
+    if missing := _never_called(recorded):
+        sys.exit(f"No case calls {', '.join(sorted(missing))}. Add one, or give more seeds.")
     for name in names:
         check(name, recorded)

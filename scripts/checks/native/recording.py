@@ -55,6 +55,8 @@ def record(seeds: Iterable[int]) -> list[Call]:
 
 def _values(random: np.random.Generator, like: Any) -> np.ndarray:
     """Vectors and columns are positive, since variances and sums are among them."""
+    if isinstance(like, np.ndarray):  # A table that was made while tracing, which must stay valid.
+        return like
     if like.dtype != np.float32:
         return random.integers(-1, 30, like.shape).astype(like.dtype)
     if like.ndim < 2 or like.shape[-1] == 1:
