@@ -15,11 +15,8 @@ GRID = with_paddlejax.groups(store.load("distribution_grid")["cases"])
 TAILS = ("cdf", "survival", "log_cdf", "log_survival")
 WITH_TAILS = [name.rpartition("-")[0] for name in GRID if name.endswith("-log_survival")]
 OF_TAILS = {f"{row}-{op}" for row in WITH_TAILS for op in TAILS}
-# The value of the first and the slope of the second are near 0: see docs/distributions.md.
-NEAR_A_ZERO = [
-    ("log_prob", {"alpha": 37.57463836669922, "beta": 679379.75}),
-    ("entropy", {"total_count": 11.0, "probs": 0.49836429953575134}),
-]
+# This one case is held to four digits only: see docs/distributions.md.
+NEAR_A_ZERO = "log_prob", {"alpha": 37.57463836669922, "beta": 679379.75}
 SHARED = ROOT.parent / "shared" / "distribution-cases.jsonl"
 
 
@@ -50,7 +47,7 @@ def assert_right(cases, answers):
         is_remote = case["op"] in TAILS and abs(case["expected"]) < 1e-12
         error = scoring.value_error(case, value) / (3 if is_remote else 1)
         error = max(error, scoring.gradient_error(case, gradient))
-        most = 10 if (case["op"], case["params"]) in NEAR_A_ZERO else 1
+        most = 10 if (case["op"], case["params"]) == NEAR_A_ZERO else 1
         assert error <= most, (case, value, gradient)
 
 

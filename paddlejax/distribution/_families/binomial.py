@@ -15,13 +15,10 @@ from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._pytree import default
 from paddlejax.distribution._quantiles import discrete_quantile
 from paddlejax.distribution._sampling import counts
+from paddlejax.distribution._special.count_entropy import binomial_entropy
 from paddlejax.distribution._special.exact import divide_or_zero, not_negative, product_minus, times
-from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance_from_log, log_ratio
-from paddlejax.distribution._special.masses import (
-    binomial_expectation,
-    binomial_log_mass,
-    too_wide_to_sum,
-)
+from paddlejax.distribution._special.logs import deviance_from_log, log_ratio
+from paddlejax.distribution._special.masses import binomial_expectation, binomial_log_mass
 from paddlejax.distribution._special.split import Split, choose, sigmoid_error
 from paddlejax.distribution._special.tails import beta_tails
 
@@ -79,19 +76,13 @@ class Binomial(ScalarFamily, Trials):
 
     @statistic
     def entropy(self) -> Array:
-        """`-Σ P(k) ln P(k)`, or at a large variance `v = n p (1 - p)` its Edgeworth expansion:
-
-        H ≈ ln(2πe v) / 2 - (1 - 2 p)² / (12 v)
-        """
-        n, odds = self._trials, self._odds
-        wide = too_wide_to_sum(n * odds.p * odds.q)
-        variance = jnp.where(wide, n * odds.p * odds.q, 1)
-        limit = (
-            jnp.log(variance) / 2 + (0.5 + HALF_LOG_2PI) - (odds.p - odds.q) ** 2 / variance / 12
-        )
-        return jnp.where(
-            wide, limit, -binomial_expectation(lambda k, excess, log_mass: log_mass, n, odds)
-        )
+        """`-Σ P(k) ln P(k)`, or at a large variance its asymptotic expansion."""
+        likely, logits = self._odds.p > 0.5, self._coin.logits
+        rare = self._odds.flipped(likely).p
+        certain = (rare == 0) | (self._trials == 0)
+        given = (self._trials, 1), (rare, 0.5), (jnp.where(likely, -logits, logits), 0)
+        entropy = binomial_entropy(*(jnp.where(certain, stand_in, x) for x, stand_in in given))
+        return jnp.where(certain, 0, entropy)
 
     @property
     def _trials(self) -> Array:

@@ -13,6 +13,7 @@ from paddlejax.distribution._exponential_family import ExponentialFamily
 from paddlejax.distribution._family import ScalarFamily, closed_kl, statistic
 from paddlejax.distribution._quantiles import discrete_quantile
 from paddlejax.distribution._sampling import counts
+from paddlejax.distribution._special.count_entropy import is_wide, wide_entropy
 from paddlejax.distribution._special.exact import (
     Point,
     by_precision,
@@ -20,17 +21,10 @@ from paddlejax.distribution._special.exact import (
     polynomial,
     rounded,
 )
-from paddlejax.distribution._special.logs import HALF_LOG_2PI, deviance, log
+from paddlejax.distribution._special.logs import deviance, log
 from paddlejax.distribution._special.masses import poisson_log_mass
 from paddlejax.distribution._special.split import Split
 from paddlejax.distribution._special.tails import gamma_tails
-
-# The entropy is ln(2πe rate) / 2 less a series in 1 / rate. These are its coefficients: (n - 1)!
-# times the size of Gregory's coefficient n + 1.
-_ENTROPY_SERIES = (
-    *(0, 1 / 12, 1 / 24, 19 / 360, 9 / 80, 863 / 2520),
-    *(1375 / 1008, 33953 / 5040, 57281 / 1440),
-)
 
 
 class Poisson(ScalarFamily, ExponentialFamily):
@@ -67,16 +61,14 @@ class Poisson(ScalarFamily, ExponentialFamily):
 
     @statistic
     def entropy(self) -> Array:
-        """`rate (1 - ln rate) + E[ln k!]`, or from a rate of 8 (40 in float64) its expansion:
+        """`rate (1 - ln rate) + E[ln k!]`, or from a rate of 12 (40 in float64) its expansion:
 
             H ≈ ln(2πe rate) / 2 - 1 / (12 rate) - 1 / (24 rate²) - 19 / (360 rate³) - ...
 
         Evans, Boersma, Blachman and Jagers (1988), "The entropy of a Poisson distribution".
         """
-        wide = self.rate >= by_precision(self.rate, 8, 40)
-        large = jnp.where(wide, self.rate, 1)
-        series = polynomial(_ENTROPY_SERIES[: by_precision(large, 7, 9)], 1 / large)
-        limit = jnp.log(large) / 2 + (0.5 + HALF_LOG_2PI) - series
+        wide = is_wide(self.rate)
+        limit = wide_entropy(jnp.where(wide, self.rate, 1))
         return jnp.where(wide, limit, _narrow_entropy(jnp.where(wide, 1, self.rate)))
 
     @property
@@ -117,7 +109,7 @@ def _narrow_expectation(f: Callable[[int], float], rate: Array) -> Array:
 
     Horner's rule is applied in `rate / 8`, which keeps the coefficients in range.
     """
-    terms = [f(k) * 8**k / math.factorial(k) for k in range(by_precision(rate, 32, 110))]
+    terms = [f(k) * 8**k / math.factorial(k) for k in range(by_precision(rate, 42, 110))]
     return jnp.exp(-rate) * polynomial(terms, rate / 8)
 
 
