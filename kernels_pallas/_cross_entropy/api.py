@@ -12,6 +12,7 @@ from kernels_pallas._runtime import dispatch
 from kernels_pallas._runtime.dispatch import Implementation
 
 _MIN_KERNEL_CLASSES = 16384  # XLA reads rows this long twice. `docs/kernels.md` has the counts.
+_FEWEST_CPU_CLASSES = 16  # From here the gradient gains more than the sums across lanes lose.
 
 
 def softmax_cross_entropy(
@@ -53,7 +54,7 @@ def softmax_cross_entropy(
 
     def pays(back_end: Implementation) -> bool:
         is_long = back_end == "cpu" or logits.shape[-1] >= _MIN_KERNEL_CLASSES
-        return is_long and serving.suits(back_end, logits)
+        return is_long and serving.suits(back_end, logits, shortest_cpu_row=_FEWEST_CPU_CLASSES)
 
     refusal = functools.partial(serving.refusal, x=logits)
     back_end = dispatch.choose(implementation, interpret, refusal=refusal, pays=pays)

@@ -24,12 +24,17 @@ def refusal(back_end: Implementation, x: jax.Array | jax.ShapeDtypeStruct) -> st
     return None
 
 
-def suits(back_end: Implementation, x: jax.Array, mask: jax.Array | None = None) -> bool:
+def suits(
+    back_end: Implementation,
+    x: jax.Array,
+    mask: jax.Array | None = None,
+    shortest_cpu_row: int = _SHORTEST_CPU_ROW,
+) -> bool:
     """Whether there are enough rows to fill a chip, each on one device and well aligned."""
     if shards.may_split_rows(x, mask):
         return False
     if back_end == "cpu":  # XLA would widen 16 bits in a pass of their own.
-        return x.dtype == "float32" and x.shape[-1] >= _SHORTEST_CPU_ROW
+        return x.dtype == "float32" and x.shape[-1] >= shortest_cpu_row
     if math.prod(x.shape[:-1]) < _MIN_ROWS:
         return False
     if back_end == "mosaic_gpu":

@@ -52,14 +52,14 @@ def heading(results):
 
 def line(row):
     peers = dict(row["libraries"])
-    ours = peers.pop("paddlejax")
+    ours, share = peers.pop("paddlejax"), row["share_of_limit"]
     in_order = sorted(peers.items(), key=lambda peer: peer[1].get("seconds", float("inf")))
     cells = (
         row["title"],
         _time(ours),
         f"{row['ratio']:.2f}" if row["ratio"] else "",
         ", ".join(f"{name} {_time(result)}" for name, result in in_order),
-        f"{row['share_of_limit']:.0%} {'matmul' if row['flops'] else 'copy'}",
+        f"{share:.0%} {'matmul' if row['flops'] else 'copy'}" if share else "",
         f"{ours.get('compile_seconds', 0):.1f}",
         f"{ours['peak_bytes'] / 1e6:.0f}" if "peak_bytes" in ours else "",
         f"{row['growth']:.1f}" if "growth" in row else "",

@@ -203,7 +203,7 @@ def _labels(draws, rows, classes):
 
 
 def cross_entropy(draws):
-    rows, classes = draws.batch(40), 31 + draws.size(3000)
+    rows, classes = draws.batch(40), 15 + draws.size((3000, 16)[draws.seed % 2])
     options = {"labels": _labels(draws, rows, classes), "label_smoothing": draws.pick(0.0, 0.1)}
     return lambda x: K.softmax_cross_entropy(x, **options), (4 * draws.normal(rows, classes),)
 
