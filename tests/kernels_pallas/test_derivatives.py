@@ -88,7 +88,7 @@ def test_a_named_kernel_has_every_derivative(on_kernel, name):
 def kernels_by_default(pretend, monkeypatch):
     """Traced for a TPU, whatever the shape. Lowered for another platform, the twins run."""
     pretend("v5e")
-    monkeypatch.setattr(serving, "suits", lambda *_: True)
+    monkeypatch.setattr(serving, "suits", lambda *_, **__: True)
     monkeypatch.setattr(softmax, "_moves_fewer_bytes", lambda *_: True)
     monkeypatch.setattr(cross_entropy, "_MIN_KERNEL_CLASSES", 0)
 

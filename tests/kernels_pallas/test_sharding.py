@@ -159,7 +159,7 @@ def check_default(kernel):
 def check_twins():
     """Traced for a TPU's kernels whatever the shape, and then lowered for CPUs."""
     dispatch.default_device = lambda: CHIPS["v5e"]
-    serving.suits = lambda back_end, x, mask=None: not shards.may_split_rows(x, mask)
+    serving.suits = lambda back_end, x, mask=None, **_: not shards.may_split_rows(x, mask)
     softmax._moves_fewer_bytes = lambda *_: True
     cross_entropy._MIN_KERNEL_CLASSES = 0
     x, labels, both = normal(2, 2, 4, 40), np.arange(16).reshape(2, 2, 4), P("a", "b")
