@@ -215,36 +215,30 @@ def test_low_rank_draws_and_a_factor_that_dwarfs_the_noise():
 
 
 def assert_entropies(build, exact, parameters):
-    """Each value and each slope on its own scale, against the sum of `exact(x)`'s masses."""
-
-    def entropy(x, *rest):
-        return -sum(mass * references.mp.log(mass) for mass in exact(x, *rest))
-
+    """Each value and each slope on its own scale, against the reference that `exact` builds."""
     columns = np.float32(parameters).T
     values, slopes = quick_jit(jax.vmap(jax.value_and_grad(lambda *x: build(*x).entropy())))(
         *columns
     )
     for (x, *rest), value, slope in zip(columns.T.tolist(), values, slopes, strict=True):
         step = mpf(x) * 1e-15
-        below, above = (entropy(x + change, *rest) for change in (-step, step))
+        below, above = (exact(x + change, *rest).entropy() for change in (-step, step))
         assert float(value) == pytest.approx(float(above), rel=3e-6, abs=0), (x, rest)
         assert float(slope) == pytest.approx(float((above - below) / step / 2), rel=3e-5, abs=0)
 
 
 @pytest.mark.parametrize("kind", ["probs", "logits"])
 def test_a_binomials_entropy_near_a_fair_chance_and_where_its_form_changes(kind):
-    def masses(x, n):
-        p, n = x if kind == "probs" else 1 / (1 + references.mp.exp(-x)), int(n)
-        return [references.mp.binomial(n, k) * p**k * (1 - p) ** (n - k) for k in range(n + 1)]
+    def exact(x, n):
+        probs = x if kind == "probs" else references.mp.sigmoid(x)
+        return references.Binomial(total_count=mpf(n), probs=probs)
 
     chances = np.array([1e-20, 0.03, 0.4999, 0.500001, 0.8])
     given = chances if kind == "probs" else special.logit(chances)
     cases = [(x, n) for x in given for n in (1, 2, 11, 47, 49, 76, 400, 420)]
-    assert_entropies(lambda x, n: D.Binomial(n, **{kind: x}), masses, cases)
+    assert_entropies(lambda x, n: D.Binomial(n, **{kind: x}), exact, cases)
 
 
 def test_a_poissons_entropy_where_its_form_changes():
-    def masses(rate):
-        return [references.mp.exp(-rate) * rate**k / references.mp.factorial(k) for k in range(90)]
-
-    assert_entropies(D.Poisson, masses, np.arange(7.1, 14, 0.5)[:, None])
+    rates = np.arange(7.1, 14, 0.5)[:, None]
+    assert_entropies(D.Poisson, lambda rate: references.Poisson(rate=rate), rates)

@@ -47,6 +47,7 @@ class _Basis(NamedTuple):
         """`yᵀ (I + U Uᵀ)⁻¹ y`, as the squared residual of `[y; 0]` off the columns of `Q`."""
         along = _einsum("...kr,...k->...r", self.upper, y)
         residual = y - _einsum("...kr,...r->...k", self.upper, along)
+        # As a `dot`, a batch of matrices this small is slow on a CPU.
         latent = (self.lower * along[..., None, :]).sum(-1)
         return (residual**2).sum(-1) + (latent**2).sum(-1)
 

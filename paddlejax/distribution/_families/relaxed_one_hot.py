@@ -114,6 +114,7 @@ class RelaxedOneHotCategorical(OverClasses):
     def _log_density(self, scores: Array, log_x: Array) -> Array:
         """Given `w = softmax(scores)` and `ln x`, of which the masked entries are ignored."""
         possible = self._possible
+        # The cheaper form serves, since the sum needs no digits of the likeliest class.
         log_w = jax.nn.log_softmax(jnp.where(possible, scores, -jnp.inf))
         shares = jnp.where(possible, finite_or_zero(log_w) - log_x, 0).sum(-1)
         freedom = possible.sum(-1) - 1

@@ -124,8 +124,7 @@ class TruncatedNormal(ScalarFamily):
 
     def _scored_draw(self, key: Array, shape: Shape) -> tuple[Array, Array]:
         """Drawn about the mode, where the floats are finest."""
-        mode = lax.stop_gradient(self._stand_in())
-        moved = self._about_mode
+        mode, moved = self._about_mode()
         offset = on_its_quantile(moved, lax.stop_gradient(self)._draw_offset(key, shape))
         offset = jnp.where(offset == moved.high, moved.high, offset)
         offset = jnp.where(offset == moved.low, moved.low, offset)
@@ -133,16 +132,15 @@ class TruncatedNormal(ScalarFamily):
         inside = lax.stop_gradient(jnp.clip(x, self.low, self.high) - x)
         return x + inside, moved._log_prob(offset)
 
-    @property
-    def _about_mode(self) -> "TruncatedNormal":
+    def _about_mode(self) -> tuple[Array, "TruncatedNormal"]:
         mode = lax.stop_gradient(self._stand_in())
-        return self._replace(loc=self.loc - mode, low=self.low - mode, high=self.high - mode)
+        return mode, self._replace(loc=self.loc - mode, low=self.low - mode, high=self.high - mode)
 
     def _draw_offset(self, key: Array, shape: Shape) -> Array:
         """Each branch makes its own noise, since XLA fuses nothing across a `cond`."""
 
         def draw(careful: bool) -> Array:
-            moved, level = self._about_mode, noise.uniform(key, shape, self.dtype)
+            (_, moved), level = self._about_mode(), noise.uniform(key, shape, self.dtype)
             guess = moved._guess(level, far=careful)
             return moved._refined(level, guess) if careful else guess
 
@@ -256,8 +254,9 @@ def _same_interval_kl(p: TruncatedNormal, q: TruncatedNormal, own: Window, other
     most = lax.stop_gradient(reach(abs(own.slope), depth))
     first, last = (clip(deviations(x - own.anchor, p.scale), -most, most) for x in p._bounds())
 
-    def term(node: Operand, own: Window, *terms: Array) -> Array:
-        first, width, linear, square = terms
+    def term(
+        node: Operand, own: Window, first: Array, width: Array, linear: Array, square: Array
+    ) -> Array:
         t = first + width * node
         gap = t - own.mean
         change = linear * gap + square * (gap * gap - own.variance)

@@ -76,9 +76,9 @@ def _binomial_entropy_jvp(primals: Point, tangents: Point) -> tuple[Array, Array
 
     def paired(k: Array, _: Array) -> Array:
         m = few - 1 - 2 * k
-        log_ratio = jnp.log(jnp.maximum(few - k, 1) * (p / (1 - p)) / (k + 1))
+        log_r = jnp.log(jnp.maximum(few - k, 1) * (p / (1 - p)) / (k + 1))
         change = expm1(jnp.maximum(m, 0) * logit)
-        return jnp.where(m > 0, 2 * logit * (1 + change) - change * log_ratio, logit * (m == 0))
+        return jnp.where(m > 0, 2 * logit * (1 + change) - change * log_r, logit * (m == 0))
 
     by_sum = few * u * _narrow_mean(paired, few - 1, p)
     slope = -jnp.where(wide, by_series * jnp.tanh(logit / 2), by_sum)

@@ -73,7 +73,8 @@ def adaptive_avg_pool(layout: Layout, x: ArrayLike, output_size: OutputSize) -> 
         mean = kernels.average_pool(mean, tiles, tuple((size,) for size in tiles.kernel))
     else:
         for axis, count in enumerate(counts, 1):
-            mean = kernels.resize(mean, axis, (_filters.area(x.shape[axis], count),))
+            if count != x.shape[axis]:
+                mean = kernels.resize(mean, axis, (_filters.area(x.shape[axis], count),))
     return layout.from_channels_last(mean.astype(x.dtype))
 
 
